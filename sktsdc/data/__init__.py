@@ -1,0 +1,31 @@
+"""The input layer: checks, scaling, windows and dated frames."""
+
+from sktsdc.data.collections import Layout, read_collection, regularize
+from sktsdc.data.condensed import CondensedSet
+from sktsdc.data.files import atomic_savez
+from sktsdc.data.gaps import fill_gaps
+from sktsdc.data.plain import from_plain, to_plain
+from sktsdc.data.scaling import Scaler
+from sktsdc.data.scanning import chunks
+from sktsdc.data.source import FrameSpec, Source
+from sktsdc.data.targets import digest, infer_task, read_labels, read_targets, read_weights
+
+__all__ = [
+    "CondensedSet",
+    "FrameSpec",
+    "Layout",
+    "Scaler",
+    "Source",
+    "atomic_savez",
+    "chunks",
+    "digest",
+    "fill_gaps",
+    "from_plain",
+    "infer_task",
+    "read_collection",
+    "read_labels",
+    "read_targets",
+    "read_weights",
+    "regularize",
+    "to_plain",
+]
