@@ -3,12 +3,15 @@
 from sktsdc.data.collections import Layout, read_collection, regularize
 from sktsdc.data.condensed import CondensedSet
 from sktsdc.data.files import atomic_savez
+from sktsdc.data.forecasting import read_forecasting, read_history, read_scoring
 from sktsdc.data.gaps import fill_gaps
 from sktsdc.data.plain import from_plain, to_plain
 from sktsdc.data.scaling import Scaler
 from sktsdc.data.scanning import chunks
 from sktsdc.data.source import FrameSpec, Source
+from sktsdc.data.tables import is_dated
 from sktsdc.data.targets import digest, infer_task, read_labels, read_targets, read_weights
+from sktsdc.data.windows import Windows, make_windows
 
 __all__ = [
     "CondensedSet",
@@ -16,14 +19,20 @@ __all__ = [
     "Layout",
     "Scaler",
     "Source",
+    "Windows",
     "atomic_savez",
     "chunks",
     "digest",
     "fill_gaps",
     "from_plain",
     "infer_task",
+    "is_dated",
+    "make_windows",
     "read_collection",
+    "read_forecasting",
+    "read_history",
     "read_labels",
+    "read_scoring",
     "read_targets",
     "read_weights",
     "regularize",

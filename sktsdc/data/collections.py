@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sktsdc.data.containers import as_numbers, pad, split_cases
+from sktsdc.data.containers import as_numbers, non_numeric, pad, split_cases
 from sktsdc.data.gaps import fill_gaps, gap_lengths, observed_lengths, stretch
 from sktsdc.data.scanning import blocks, check_values, view_stride
 
@@ -117,13 +117,13 @@ def match_columns(frame: pd.DataFrame, names: tuple[Any, ...], owner: str) -> pd
 
 
 def _refuse_non_numeric(frame: pd.DataFrame, owner: str) -> None:
-    for name, column in frame.select_dtypes(exclude=["number", "bool"]).items():
+    for name, column in non_numeric(frame).items():
         try:
             column.dropna().astype(object).astype(float)
         except (TypeError, ValueError):
             raise ValueError(
-                f"Column {name!r} holds {column.dropna().iloc[0]!r} and the like, but {owner} reads "
-                "each row of this frame as one series of numbers. Drop the column or convert it; "
+                f"Column {name!r} holds {column.dropna().iloc[0]!r} and the like, but {owner} "
+                "reads each row as one series of numbers. Drop the column or convert it; "
                 "for decimal commas use pandas.read_csv(..., decimal=',')."
             ) from None
 

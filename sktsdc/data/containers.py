@@ -26,6 +26,11 @@ def as_numbers(values: Any, name: str = "X", *, ensure_2d: bool = False) -> np.n
     return array.astype(np.float64) if array.dtype == object else array
 
 
+def non_numeric(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the columns whose dtype is neither a number nor a bool."""
+    return frame.loc[:, [not pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]]
+
+
 def split_cases(X: Any) -> list[np.ndarray] | None:
     """Return one array per case if `X` holds its cases as separate objects, else None."""
     if isinstance(X, pd.DataFrame):
@@ -47,7 +52,7 @@ def pad(cases: list[np.ndarray]) -> np.ndarray:
         if case.shape[:-1] != cases[0].shape[:-1]:
             raise ValueError(
                 f"Case {i} has shape {case.shape}, but case 0 has {cases[0].shape}. Each case must "
-                "be (channels, time) with the same channels; transpose any that is (time, channels)."
+                "be (channels, time) with the same channels; transpose (time, channels)."
             )
     lengths = {case.shape[-1] for case in cases}
     if len(lengths) == 1:

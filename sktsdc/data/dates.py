@@ -1,0 +1,86 @@
+"""Recognise and parse dates, however a spreadsheet spelled them."""
+
+import re
+import warnings
+
+import pandas as pd
+
+MONTH_NAME = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+NUMERIC_DATE = r"^(\d{1,2})([./-])(\d{1,2})\2(\d{4}|\d{2})\b(.*)$"
+DATE = re.compile(
+    rf"{NUMERIC_DATE}|^\d{{4}}(?:[-/]\d\d?\b|\.\d\d?\.\d|-?Q\d|\d{{4}}T)|^\d\d?/\d{{4}}$"
+    rf"|\b{MONTH_NAME}[-., ]+\d\d?\d?\d?\b",
+    re.IGNORECASE,
+)
+DATE_TYPES = ("datetime64", "datetime", "date", "period")
+
+
+def looks_like_dates(values: pd.Series | pd.Index) -> bool:
+    """Return whether most of the first values are dates, or strings that spell one."""
+    if pd.api.types.is_numeric_dtype(values.dtype):
+        return False
+    head = pd.Series(values.dropna().array[:20]).astype(object)
+    if pd.api.types.infer_dtype(head) in DATE_TYPES:
+        return True
+    return 2 * sum(isinstance(v, str) and bool(DATE.search(v.strip())) for v in head) > len(head)
+
+
+def parse_dates(values: pd.Series | pd.Index, where: str) -> pd.DatetimeIndex:
+    """Return timestamps for `values`, which hold no NaN; `where` names them in messages."""
+    index = pd.Index(values)
+    if isinstance(index, pd.PeriodIndex):
+        return index.to_timestamp()
+    if isinstance(index, pd.DatetimeIndex):
+        return index
+    # A panel repeats each spelling once for each series.
+    codes, distinct = index.factorize()
+    text = pd.Series(distinct).astype(str).str.strip()
+    if pd.api.types.is_numeric_dtype(index.dtype):
+        text = text.str.removesuffix(".0")
+        if not text.str.fullmatch(r"[12]\d{3}(?:[01]\d[0-3]\d)?").all():
+            raise ValueError(
+                f"{where} holds numbers such as {text.iloc[0]}, not dates. Convert it with "
+                "pandas.to_datetime(..., unit=..., origin=...), or use make_windows."
+            )
+    parts = text.str.extract(NUMERIC_DATE)
+    times = _day_and_month(parts, where) if parts[0].notna().all() else _parse(text)
+    if times.hasnans or parts[0].notna().nunique() > 1:
+        odd = times.isna() if times.hasnans else parts[0].notna().to_numpy()
+        raise ValueError(
+            f"{where} holds {text[odd].iloc[0]!r}, which is not a date like the others. Correct or "
+            "drop that row; for a title above the header use pandas.read_csv(..., skiprows=...)."
+        )
+    return times[codes]
+
+
+def _parse(text: pd.Series) -> pd.DatetimeIndex:
+    """Parse unambiguous spellings, with NaT for the rest."""
+    if text.str.fullmatch(r"[A-Za-z]{3}-\d\d").all():
+        return pd.DatetimeIndex(pd.to_datetime(text, format="%b-%y", errors="coerce"))
+    # Offsets change with daylight saving. pandas takes only one, so use the latest.
+    zoned = bool(text.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|[+-]\d\d:?\d\d)$").any())
+    for spelling in ("ISO8601", "mixed"):
+        with warnings.catch_warnings(action="ignore"):
+            times = pd.to_datetime(text, format=spelling, errors="coerce", utc=zoned)
+        if not times.hasnans:
+            break
+    index = pd.DatetimeIndex(times)
+    if zoned and not index.hasnans:
+        return index.tz_convert(pd.Timestamp(text.iloc[index.argmax()]).tz)
+    return index
+
+
+def _day_and_month(parts: pd.DataFrame, where: str) -> pd.DatetimeIndex:
+    """Parse dates such as 1/2/2024 in whichever order fits them all."""
+    first, mark, second, year, clock = (parts[i] for i in range(5))
+    year = year.where(year.str.len() == 4, ("20" + year).where(year < "69", "19" + year))
+    day_first = (first.astype(int) > 12).any() or (mark == ".").all()
+    month_first = (second.astype(int) > 12).any()
+    if not day_first and not month_first and (first.astype(int) != second.astype(int)).any():
+        example = "".join(parts.iloc[-1, [0, 1, 2, 1, 3]])
+        raise ValueError(
+            f"{where} is ambiguous: in dates such as {example!r} either number may be the month. "
+            "Convert it with pandas.to_datetime(..., dayfirst=True) or dayfirst=False."
+        )
+    day, month = (second, first) if month_first else (first, second)
+    return _parse(year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + clock)

@@ -1,0 +1,141 @@
+"""Read forecasting input, dated or ready-made, for `fit`, `predict` and `score`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sktsdc.data.collections import read_collection
+from sktsdc.data.frames import frame_history, frame_windows, read_frame
+from sktsdc.data.gaps import right_align
+from sktsdc.data.scanning import check_values, chunks
+from sktsdc.data.source import Source
+from sktsdc.data.tables import ID_COLUMN, is_dated
+from sktsdc.data.targets import Y_REQUIRED, read_targets
+from sktsdc.data.windows import Windows, check_steps
+
+
+def read_forecasting(
+    X: Any,
+    y: Any,
+    *,
+    lookback: int | None,
+    horizon: int | None,
+    target: Any = None,
+    id_column: Any = ID_COLUMN,
+    time_column: Any = None,
+    owner: str,
+) -> tuple[Windows, Source]:
+    """Read a training set for forecasting.
+
+    Parameters
+    ----------
+    X : dated DataFrame or Series, or a collection of input windows
+    y : array-like or None
+        The windows' targets; None for a dated `X`.
+    lookback, horizon : int or None
+        For a dated `X` the horizon defaults to one season, and the lookback to 3.5 horizons or
+        two seasons if the data allows. For windows they have to agree with the shapes.
+    target : column name or list of them, optional
+        The columns to forecast: by default "y" in the long form, else all.
+    id_column, time_column : column name
+        Where a frame has its series' ids and its dates. The dates are found if not named.
+    owner : str
+        The estimator's name, for messages.
+
+    Returns
+    -------
+    windows : Windows
+    source : Source
+    """
+    settings = {"lookback": lookback, "horizon": horizon}
+    check_steps(**{name: value for name, value in settings.items() if value is not None})
+    columns = {"target": target, "id_column": id_column, "time_column": time_column}
+    if _is_frame_input(X, y, time_column, owner):
+        return read_frame(X, lookback=lookback, horizon=horizon, **columns)
+    if target is not None:
+        raise ValueError(f"target={target!r} picks columns of a dated frame. With y, leave it out.")
+    inputs, layout = read_collection(X, owner=owner)
+    targets, ndim = read_targets(y, len(inputs))
+    for name, of, steps in (("lookback", "X", layout.length), ("horizon", "y", targets.shape[2])):
+        if settings[name] not in (None, steps):
+            raise ValueError(
+                f"{name}={settings[name]}, but each case of {of} has {steps} steps. "
+                f"Leave {name} unset for ready-made windows."
+            )
+    source = Source("forecasting", layout, targets.shape[2], ndim, n_targets=targets.shape[1])
+    return _ready_made(inputs, targets, source), source
+
+
+def read_history(
+    X: Any, source: Source, *, owner: str
+) -> tuple[np.ndarray, Callable[[np.ndarray], Any]]:
+    """Read what `predict` was given.
+
+    Returns
+    -------
+    history : ndarray of shape (cases, channels, lookback)
+        The windows, or the last one of each dated series. Gaps are not filled yet.
+    wrap : callable
+        Turns forecasts of shape (cases, targets, horizon) into the next rows of a dated `X`, in
+        its form; for windows, into the shape of the `y` seen in `fit`.
+    """
+    if is_dated(X, source.frame and source.frame.time_column):
+        return frame_history(X, source, owner)
+    history = _read_windows(X, source, owner)
+    if source.layout.ragged:
+        history = right_align(history, source.lookback)
+    return history, partial(_restore_targets, source.target_ndim)
+
+
+def read_scoring(X: Any, y: Any, source: Source, *, owner: str) -> Windows:
+    """Read what `score` was given: every rolling origin of a dated frame, or windows with `y`."""
+    if _is_frame_input(X, y, source.frame and source.frame.time_column, owner):
+        return frame_windows(X, source, owner)
+    inputs = _read_windows(X, source, owner)
+    targets, _ = read_targets(y, len(inputs))
+    expected = (len(inputs), source.n_targets or targets.shape[1], source.horizon)
+    if targets.shape != expected:
+        raise ValueError(
+            f"y reads as (cases, channels, horizon) = {targets.shape}, but {owner} forecasts "
+            f"{expected}. Pass targets shaped like those in fit."
+        )
+    return _ready_made(inputs, targets, source)
+
+
+def _is_frame_input(X: Any, y: Any, time_column: Any, owner: str) -> bool:
+    """Tell a dated frame without `y` from windows with one, and refuse anything else."""
+    dated = is_dated(X, time_column)
+    if dated and y is not None:
+        raise ValueError(
+            "X is a dated frame, which holds its own targets. Leave y out and name the columns to "
+            "forecast in target; if its rows are ready-made windows, pass X.to_numpy()."
+        )
+    if not dated and y is None:
+        raise ValueError(
+            f"{owner} {Y_REQUIRED}, and X has no dates. If X is one long series, cut it with "
+            "make_windows(X, lookback, horizon), or give it a DatetimeIndex or a date column "
+            "(see time_column; move the levels of a MultiIndex to columns with reset_index)."
+        )
+    return dated
+
+
+def _read_windows(X: Any, source: Source, owner: str) -> np.ndarray:
+    if source.frame and not source.layout.flat and isinstance(X, pd.DataFrame | pd.Series):
+        raise ValueError(f"X has no dates, but {owner} was fitted on a dated frame. Keep them in.")
+    return read_collection(X, source.layout, owner=owner)[0]
+
+
+def _ready_made(X: np.ndarray, y: np.ndarray, source: Source) -> Windows:
+    rows = np.arange(len(X))
+    if check_values(y, "y"):
+        parts = chunks(len(y), y[0].size)
+        rows = rows[~np.concatenate([np.isnan(y[part]).all(axis=(1, 2)) for part in parts])]
+    align_to = source.lookback if source.layout.ragged else None
+    return Windows(X, y, rows, source.target_channels, align_to=align_to)
+
+
+def _restore_targets(ndim: int | None, values: np.ndarray) -> np.ndarray:
+    return values[:, 0, 0] if ndim == 1 else values[:, 0] if ndim == 2 else values
