@@ -13,7 +13,7 @@ def unwrap(values: Any) -> Any:
         tensor = values.detach().cpu()
         return (tensor.float() if "bfloat16" in str(tensor.dtype) else tensor).numpy()
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)
+        return np.where(values.mask, np.nan, values.data)
     return values
 
 

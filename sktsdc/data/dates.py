@@ -17,8 +17,8 @@ DATE_TYPES = ("datetime64", "datetime", "date", "period")
 
 def looks_like_dates(values: pd.Series | pd.Index) -> bool:
     """Return whether most of the first values are dates, or strings that spell one."""
-    if pd.api.types.is_numeric_dtype(values.dtype):
-        return False
+    if values.dtype.kind != "O":
+        return values.dtype.kind == "M"
     head = pd.Series(values.dropna().array[:20]).astype(object)
     if pd.api.types.infer_dtype(head) in DATE_TYPES:
         return True

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ MIN_LOOKBACK = 8
 # A gap of up to a season, or of this many steps if that is more, is short.
 SHORT_GAP = 3
 
-Dated = pd.DataFrame | pd.Series
+Dated: TypeAlias = pd.DataFrame | pd.Series
 
 
 def read_frame(

@@ -9,7 +9,7 @@ N_MODES = 5
 # A shape is a sum of this many short waves.
 N_WAVES = 3
 # Shift and warp are shares of the length; the noise is relative to a wave's height.
-SHIFT, WARP, NOISE = 0.08, 0.04, 0.55
+SHIFT, WARP, NOISE = 0.08, 0.04, 0.25
 
 
 def make_classification_series(
@@ -61,7 +61,7 @@ def make_classification_series(
     time = time + rng.uniform(-SHIFT, SHIFT, each) + rng.uniform(-WARP, WARP, each) * bend
 
     # More channels carry more evidence, so more noise keeps the task about as hard.
-    X = rng.normal(0, NOISE * n_channels**0.35, (n_cases, n_channels, length))
+    X = rng.normal(0, NOISE * n_channels**0.5, (n_cases, n_channels, length))
     for wave in range(N_WAVES):
         offset = time - centre[wave, mode]
         envelope = rng.uniform(0.7, 1.3, each) * np.exp(-0.5 * (offset / width[wave, mode]) ** 2)

@@ -1,0 +1,214 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from sktsdc import data
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def make_frame(n=60, freq="D", start="2024-01-01", tz=None):
+    times = pd.date_range(start, periods=n, freq=freq, tz=tz, name="date")
+    return pd.DataFrame({"a": np.arange(n) + 0.5, "b": np.arange(n) * -2.25}, times)
+
+
+def read(X, **settings):
+    settings = {"lookback": 8, "horizon": 3} | settings
+    return data.read_forecasting(X, None, owner="Model", **settings)
+
+
+def forecast(X, source=None):
+    """Continue each straight line, which is exact for `make_frame`."""
+    source = source or read(X)[1]
+    history, wrap = data.read_history(X, source, owner="Model")
+    last = history[:, list(source.target_channels), -2:]
+    return wrap(last[..., 1:] + np.diff(last) * np.arange(1, source.horizon + 1))
+
+
+def assert_same(actual, expected):
+    assert actual.index.tolist() == expected.index.tolist()
+    assert actual.to_dict("list") == expected.to_dict("list")
+
+
+SEASONS = {"10min": 144, "h": 24, "D": 7, "B": 5, "W": 52, "MS": 12, "ME": 12, "BME": 12}
+SEASONS |= {"QS": 4, "YE": 1, "5h": 1, "s": 60}
+
+
+@pytest.mark.parametrize("tz", [None, "Europe/Berlin"])
+@pytest.mark.parametrize("freq", SEASONS)
+def test_forecasts_continue_the_calendar(freq, tz):
+    frame = make_frame(63, freq, "1996-03-29", tz)  # Across a daylight-saving change.
+    history = frame[:60].sample(frac=1, random_state=0)
+    assert read(history)[1].frame.season == SEASONS[freq]
+    assert_same(forecast(history), frame[60:])
+    with pytest.warns(UserWarning, match="1 missing"):
+        assert_same(forecast(history.drop(frame.index[20])), frame[60:])
+
+
+def test_mid_month_dates_stay_mid_month():
+    frame = make_frame(63, pd.DateOffset(months=1), "2020-01-15")
+    assert_same(forecast(frame[:60]), frame[60:])
+
+
+def test_forecasts_have_the_form_of_the_history():
+    frame = make_frame(63)
+    for form in pd.DataFrame.reset_index, pd.DataFrame.to_period:
+        pd.testing.assert_frame_equal(
+            forecast(form(frame[:60])), form(frame[60:]), check_freq=False
+        )
+    pd.testing.assert_series_equal(forecast(frame["a"][:60]), frame["a"][60:])
+    assert_same(forecast(frame[:60][["b", "a"]].assign(note="x"), read(frame)[1]), frame[60:])
+
+
+def test_repairs_give_one_warning():
+    frame = make_frame(freq="h")
+    jittered = frame.rename({frame.index[30]: frame.index[30] + pd.Timedelta(seconds=2)})
+    with pytest.warns(UserWarning, match="1 missing.*1 repeated.*1 timestamps were moved") as seen:
+        windows, _ = read(pd.concat([jittered.drop(frame.index[9]), frame[:1] + 2]))
+    assert len(seen) == 1
+    X, y = windows.take(np.array([0, 2, 3]))
+    assert X[0, 0, 0] == 1.5 and np.isnan(y[0, 0, 1])
+    # A gap at the origin holds the last value, since the next one is a target.
+    assert X[1, 0, -2:].tolist() == [8.5, 8.5] and X[2, 0, -3:].tolist() == [8.5, 9.5, 10.5]
+
+
+@pytest.mark.parametrize("columns", [["a", "b"], ["b"]])
+def test_no_window_spans_a_long_gap(columns):
+    frame = make_frame(100)
+    frame.loc[frame.index[40:50], columns] = np.nan
+    assert read(frame)[0].rows.tolist() == [*range(30), *range(50, 90)]
+    with pytest.warns(UserWarning, match="misses 6 steps"):
+        forecast(frame[:52])
+
+
+def test_an_empty_column_does_not_cost_the_windows():
+    assert len(read(make_frame().assign(c=np.nan))[0]) == 50
+
+
+def make_long(lengths):
+    frames = {name: make_frame(n) + 1000 * i for i, (name, n) in enumerate(lengths.items())}
+    long = pd.concat(frames, names=["unique_id"]).reset_index()
+    return long.rename(columns={"date": "ds", "b": "y"})
+
+
+def test_long_frames_forecast_and_split_each_series():
+    long = make_long({"p": 160, "q": 110}).sample(frac=1, random_state=0)
+    windows, source = read(long)
+    future = make_long({"p": 163, "q": 113}).groupby("unique_id").tail(3)
+    assert_same(forecast(long), future[["unique_id", "ds", "y"]].reset_index(drop=True))
+    assert len(data.read_scoring(long, None, source, owner="Model")) == len(windows) == 250
+    X, y = windows.take_channels(np.array([150]), np.array([0]))
+    assert_array_equal(np.c_[X, y][0], 1000 - 2.25 * np.arange(11))
+    train, held = (part.origins().groupby("unique_id")["cutoff"] for part in windows.split(0.2))
+    assert held.size().tolist() == [30, 20]
+    assert (held.min() - train.max()).dt.days.tolist() == [3, 3]
+    assert held.max()["q"] == make_frame(107).index[-1]
+    with pytest.raises(ValueError, match="Series 'q' is too short"):
+        forecast(make_long({"p": 20, "q": 5}), source)
+
+
+def test_many_short_series_are_held_out_whole():
+    parts = read(make_long(dict.fromkeys(range(100), 12)))[0].split(0.2)
+    train, held = (set(part.origins()["unique_id"]) for part in parts)
+    assert (len(train), len(held), train & held) == (80, 20, set())
+
+
+@pytest.mark.parametrize(("n", "lookback"), [(2000, 84), (100, 38)])
+def test_defaults_follow_the_season_and_the_data(n, lookback):
+    _, source = read(make_frame(n, "h"), lookback=None, horizon=None)
+    assert (source.lookback, source.horizon) == (lookback, 24)
+
+
+def from_csv(text, **options):
+    return pd.read_csv(io.StringIO(text), **options)
+
+
+CSV = make_frame().to_csv()
+SPELLINGS = ["%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y %H:%M", "%d-%b-%y", "%B %d, %Y"]
+SPELLINGS += ["%m/%d/%Y %I:%M %p", "%Y-%m-%dT%H:%M:%S"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [make_frame().to_csv(date_format=spelling) for spelling in SPELLINGS]
+    + [CSV.replace("\n", "\n,,\n"), CSV.replace("\n", ",,\n"), make_frame().reset_index().to_csv()],
+    ids=[*SPELLINGS, "empty rows", "empty columns", "row numbers"],
+)
+def test_spreadsheet_spellings_give_the_same_forecast(text):
+    assert_same(forecast(from_csv(text)).set_index("date"), make_frame(63)[60:])
+
+
+def test_strings_in_the_index_with_changing_offsets():
+    frame = make_frame(63, "h", "2024-03-30", "Europe/Berlin")
+    assert_same(forecast(from_csv(frame[:60].to_csv(), index_col=0)), frame[60:])
+
+
+@pytest.mark.parametrize("spelling", ["%b-%y", "%b %Y", "%Y-%m", "%m/%Y", "%d.%m.%Y"])
+def test_month_spellings(spelling):
+    frame = make_frame(63, "MS")
+    text = frame[:60].to_csv(date_format=spelling)
+    assert_same(forecast(from_csv(text)).set_index("date"), frame[60:])
+
+
+IRREGULAR = pd.to_datetime(np.random.default_rng(0).integers(1e6, size=60), unit="s")
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (from_csv(make_frame().to_csv(sep=";")), "sep=';'"),
+        (from_csv(make_frame().to_csv(sep=";", decimal=",")), "sep=';'"),
+        (from_csv(make_frame().to_csv(sep="\t")), "sep="),
+        (from_csv(make_frame().to_csv(decimal=",")), "'a'.*decimal=','"),
+        (from_csv("Sales,,\n" + CSV), "skiprows"),
+        (from_csv("Sales\n" + CSV), "skiprows"),
+        (from_csv("Sales\n" + make_frame()["a"].to_csv()), "skiprows"),
+        (from_csv(CSV + "Total,1,2\n"), "'date' holds 'Total'"),
+        (from_csv(CSV + ",1,2\n"), "no date"),
+        (from_csv(make_frame(freq="MS").to_csv(date_format="%d/%m/%Y")), "'date' is ambiguous"),
+        (make_frame().assign(shop="x"), "'shop'.*id_column"),
+        (make_frame().assign(a=np.inf), "infinity"),
+        (make_frame(10), "too short.*need 11"),
+        (make_frame(1), "too short"),
+        (make_frame(0), "no values"),
+        (pd.concat([make_frame()] * 2), "id_column"),
+        (make_frame().set_axis(IRREGULAR), "irregular"),
+        (pd.concat([make_frame(freq="h"), make_frame(1, start="1970")]), "jump from 1970"),
+        (make_frame().assign(ds=range(60)), "'ds' holds numbers"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_misread_frames_name_the_cause(frame, message):
+    with pytest.raises(ValueError, match=message):
+        read(frame)
+
+
+@pytest.mark.parametrize(
+    ("history", "message"),
+    [
+        (make_frame(5), "5 steps.*looks back 8"),
+        (make_frame(freq="h"), "every 'h'"),
+        (make_frame()[["a"]], r"\['b'\]"),
+        (make_frame().reset_index(drop=True), "no dates"),
+    ],
+)
+def test_histories_unlike_the_training_frame_are_refused(history, message):
+    with pytest.raises(ValueError, match=message):
+        forecast(history, read(make_frame())[1])
+
+
+def test_columns_can_be_named():
+    long = make_long({"p": 20, "q": 20}).rename(columns={"unique_id": "shop", "ds": "day"})
+    long["day"] = long["day"].dt.strftime("%Y%m%d").astype(int)
+    _, source = read(long, id_column="shop", time_column="day", target=["y", "a"])
+    assert forecast(long, source).iloc[0].to_dict() == {
+        "shop": "p",
+        "day": pd.Timestamp("2024-01-21"),
+        "y": -45,
+        "a": 20.5,
+    }
+    with pytest.raises(ValueError, match=r"target names the columns \['z'\]"):
+        read(make_frame(), target="z")
