@@ -47,8 +47,9 @@ def parse_dates(values: pd.Series | pd.Index, where: str) -> pd.DatetimeIndex:
     if times.hasnans or parts[0].notna().nunique() > 1:
         odd = times.isna() if times.hasnans else parts[0].notna().to_numpy()
         raise ValueError(
-            f"{where} holds {text[odd].iloc[0]!r}, which is not a date like the others. Correct or "
-            "drop that row; for a title above the header use pandas.read_csv(..., skiprows=...)."
+            f"{where} holds {text[odd].iloc[0]!r}, which is not a full date or is spelled unlike "
+            "the others. Correct or drop that row; "
+            "for a title above the header use pandas.read_csv(..., skiprows=...)."
         )
     return times[codes]
 
@@ -64,7 +65,7 @@ def _parse(text: pd.Series) -> pd.DatetimeIndex:
             times = pd.to_datetime(text, format=spelling, errors="coerce", utc=zoned)
         if not times.hasnans:
             break
-    index = pd.DatetimeIndex(times)
+    index = pd.DatetimeIndex(times.where(times.dt.year > 1))  # No year at all is read as year 1.
     if zoned and not index.hasnans:
         return index.tz_convert(pd.Timestamp(text.iloc[index.argmax()]).tz)
     return index

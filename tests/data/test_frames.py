@@ -167,6 +167,7 @@ IRREGULAR = pd.to_datetime(np.random.default_rng(0).integers(1e6, size=60), unit
         (from_csv("Sales\n" + CSV), "skiprows"),
         (from_csv("Sales\n" + make_frame()["a"].to_csv()), "skiprows"),
         (from_csv(CSV + "Total,1,2\n"), "'date' holds 'Total'"),
+        (from_csv(make_frame(40).to_csv(date_format="%b %d")), "'Jan 01'.*not a full date"),
         (from_csv(CSV + ",1,2\n"), "no date"),
         (from_csv(make_frame(freq="MS").to_csv(date_format="%d/%m/%Y")), "'date' is ambiguous"),
         (make_frame().assign(shop="x"), "'shop'.*id_column"),
