@@ -1,0 +1,150 @@
+"""What the classifiers share: reading a training set, updating, and predicting in chunks."""
+
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from sktsdc.data import CondensedSet, Layout, Scaler, chunks, read_collection, regularize
+from sktsdc.training.batches import to_inputs
+from sktsdc.training.estimator import SeriesEstimator
+from sktsdc.training.labelled import Labelled
+from sktsdc.training.net import Net, holding
+from sktsdc.training.runtime import draw_seed, resolve_device, seeded
+
+PREDICT_ROWS = 128  # their features stay in the CPU's last cache
+
+
+def read_training_set(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, layout: Layout | None = None
+) -> Labelled:
+    """Read arrays or a `CondensedSet` for an estimator with ``device`` and ``class_weight``."""
+    device, owner = resolve_device(estimator.device), type(estimator).__name__
+    if isinstance(X, CondensedSet):
+        X.check("classification", y, sample_weight=sample_weight)
+        data = Labelled.read(X.X, X.y, None, device, owner, layout or X.source.layout)
+        data.soft_labels = X.soft_labels
+    else:
+        data = Labelled.read(X, y, sample_weight, device, owner, layout)
+    data.weigh_classes(estimator.class_weight)
+    return data
+
+
+def require_two_classes(data: Labelled) -> None:
+    if len(present := np.unique(data.codes[data.rows])) < 2:
+        raise ValueError(
+            f"The training rows hold one class only ({data.classes[present]}). "
+            "Pass rows of at least two classes, with weights above zero."
+        )
+
+
+class NetClassifier(ClassifierMixin, SeriesEstimator):
+    """A classifier that holds one network from scaled series to logits."""
+
+    device: str
+    random_state: Any
+    classes_: np.ndarray
+    layout_: Layout
+    scaler_: Scaler
+    net_: Net
+
+    def _check_settings(self) -> None:
+        raise NotImplementedError
+
+    def _train(self, data: Labelled, module: Any = None) -> tuple[Any, list[float]]:
+        """Train a new module, or ``module`` further; return it and its loss in each epoch."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train on labelled series or on a `CondensedSet`.
+
+        Parameters
+        ----------
+        X : array-like of shape (cases, time) or (cases, channels, time), list, or CondensedSet
+            NaN marks gaps, or pads shorter series.
+        y : array-like of shape (cases,)
+            Labels. Not needed beside a `CondensedSet`.
+        sample_weight : array-like of shape (cases,), optional
+        """
+        self._check_settings()
+        data = read_training_set(self, X, y, sample_weight)
+        require_two_classes(data)
+        with seeded(draw_seed(self.random_state), data.device):
+            return self._keep(data, *self._train(data))
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        classes: Any = None,
+        sample_weight: Any = None,
+        replay: CondensedSet | None = None,
+    ) -> Self:
+        """Train further on new rows, which may bring new classes.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+        classes : array-like, optional
+            Classes to make room for before any row of theirs arrives.
+        replay : CondensedSet, optional
+            A summary of earlier data, such as a condenser's ``condensed_set_``. It weighs as
+            much as the new rows, and keeps the model from forgetting.
+        """
+        self._check_settings()
+        fitted = hasattr(self, "net_")
+        data = read_training_set(self, X, y, sample_weight, self.layout_ if fitted else None)
+        if replay is not None:
+            data = data.joined(read_training_set(self, replay, None, None, data.layout), 1.0)
+        if classes is not None:
+            data = data.relabelled(np.union1d(data.classes, classes))
+        with seeded(draw_seed(self.random_state), data.device):
+            if not fitted:
+                return self._keep(data, *self._train(data))
+            data = data.relabelled(np.union1d(data.classes, self.classes_))
+            data = replace(data, layout=self.layout_, scaler=self.scaler_)
+            module = deepcopy(self.net_.module_).to(data.device)
+            positions = data.tensor(np.searchsorted(data.classes, self.classes_))
+            module.add_classes(positions, len(data.classes))
+            return self._keep(data, *self._train(data, module))
+
+    def _keep(self, data: Labelled, module: torch.nn.Module, losses: list[float]) -> Self:
+        self._set_fitted(
+            data.layout,
+            classes_=data.classes,
+            layout_=data.layout,
+            scaler_=data.scaler,
+            loss_curve_=losses,
+            net_=holding(module, data.device),
+        )
+        return self
+
+    def _apply(self, X: Any, finish: Any) -> np.ndarray:
+        """``finish(logits)`` for each chunk of rows, in one array."""
+        check_is_fitted(self)
+        X, _ = read_collection(X, self.layout_, owner=type(self).__name__)
+        result = None
+        budget = min(PREDICT_ROWS * X[0].size, 2**19)
+        with torch.no_grad():
+            for part in chunks(len(X), X[0].size, budget):
+                x = to_inputs(regularize(X[part], self.layout_), self.scaler_, self.net_.device)
+                values = finish(self.net_.module_(x)).cpu().numpy()
+                if result is None:
+                    result = np.empty((len(X), *values.shape[1:]), values.dtype)
+                result[part] = values
+        assert result is not None
+        return result
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return class probabilities of shape (cases, classes), in the order of ``classes_``."""
+        return self._apply(X, lambda logits: logits.double().softmax(1))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable label of each series."""
+        codes = self._apply(X, lambda logits: logits.argmax(1))
+        return self.classes_[codes]

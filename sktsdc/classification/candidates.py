@@ -1,0 +1,148 @@
+"""Train and score the search's candidates on tokens that they all share."""
+
+import time
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import clone
+from torch import Tensor
+
+from sktsdc.classification.ldt import LDTClassifier
+from sktsdc.classification.tokens import Tokenized
+from sktsdc.classification.validation import Judge
+from sktsdc.nn.ldt import LDT
+from sktsdc.nn.ldt_model import blend
+from sktsdc.search.pruning import RUNGS, Pruner, Trial
+from sktsdc.search.shrinking import shrink
+from sktsdc.training.batches import Rows
+from sktsdc.training.labelled import Labelled
+from sktsdc.training.runtime import job
+
+MAX_CANDIDATE_STEPS = 600  # a candidate trains for half the final model's steps, up to this
+SHRINK_TOLERANCE = 0.01  # the share by which physical pruning may raise the log-loss
+
+
+@dataclass
+class Fold:
+    """One split: its training rows, and its held-out rows' tokens and read-out logits."""
+
+    rows: Tensor
+    tokens: Tensor
+    linear: Tensor | None
+
+
+@dataclass
+class Outcome:
+    """What a candidate leaves: its first fold's network, its blend, and its held-out logits."""
+
+    network: LDT
+    blend: dict[str, float]
+    logits: Tensor
+
+
+@dataclass
+class Arena:
+    """All that a worker needs to try a candidate."""
+
+    template: LDTClassifier
+    tokens: Tensor
+    targets: Tensor
+    weights: Tensor
+    folds: list[Fold]
+    judge: Judge
+
+    @classmethod
+    def build(
+        cls,
+        template: LDTClassifier,
+        tokenized: Tokenized,
+        held: Labelled,
+        splits: list[tuple[np.ndarray, np.ndarray]],
+        scoring: Any,
+    ) -> "Arena":
+        """``splits`` pair training rows with rows of ``held``, which may be the same data."""
+        data, model = tokenized.data, tokenized.model
+        source = tokenized if held is data else Tokenized(held, model, fitted=True)
+        folds = []
+        for train, valid in splits:
+            linear, rows = None, data.tensor(valid)
+            if model.readout is not None:
+                readout = tokenized.fit_readout(deepcopy(model.readout), train)
+                linear = readout(source.pyramid(rows)).cpu()
+            folds.append(Fold(data.tensor(train), source.tokens[rows], linear))
+        valid = np.concatenate([valid for _, valid in splits])
+        judge = Judge(data.classes, held.codes[valid], held.weights[valid], scoring)
+        weights = data.tensor(data.weights)
+        return cls(template, tokenized.tokens, data.targets, weights, folds, judge)
+
+    @torch.no_grad()
+    def heads(self, networks: list[LDT]) -> tuple[Tensor, Tensor | None]:
+        """Both heads' held-out logits, for the first ``len(networks)`` folds."""
+        folds = self.folds[: len(networks)]
+        logits = torch.cat([net(f.tokens) for net, f in zip(networks, folds, strict=True)]).cpu()
+        linear = [fold.linear for fold in folds if fold.linear is not None]
+        return logits, torch.cat(linear) if linear else None
+
+    def __call__(self, params: dict[str, Any], seed: int, pruner: Pruner) -> Trial:
+        """Train a candidate on every fold, a rung at a time, until the pruner stops it."""
+        trial, started = Trial(params), time.perf_counter()
+        candidate = clone(self.template).set_params(**params)
+        candidate._check_settings()
+        steps = min(candidate._steps(len(self.folds[0].rows)) // 2, MAX_CANDIDATE_STEPS)
+        with job(seed, self.tokens.device):
+            shape = self.tokens, self.targets.shape[1]
+            networks = [candidate._new_transformer(*shape) for _ in self.folds]
+            schedule = {"steps": max(steps, RUNGS), "epochs": RUNGS}
+            nets = [candidate._trainer(n, self.tokens.device, **schedule) for n in networks]
+            verdict = None
+            while verdict is None:
+                for net, fold in zip(nets, self.folds, strict=True):
+                    rows = Rows(self.tokens, self.targets, self.weights, fold.rows, candidate.mixup)
+                    net.partial_fit(rows, epochs=1)
+                    trial.steps += net.iterator_train__steps
+                heads = self.heads(networks)
+                mix = self.judge.calibrate(*heads, candidate.linear_share, candidate.temperature)
+                logits = blend(*heads, **mix)
+                trial.scores.append(self.judge.score(logits))
+                verdict = pruner.verdict(trial.scores)
+        trial.status, trial.seconds = verdict, time.perf_counter() - started
+        trial.result = Outcome(networks[0], mix, logits)
+        return trial
+
+    def winner(self, trials: list[Trial]) -> Trial:
+        """The best candidate if it clearly beats the first, which is the default structure."""
+        finite = [trial for trial in trials if np.isfinite(trial.score)]
+        if not finite:
+            raise ValueError(
+                "No candidate has a finite score. Lower the search space's learning_rate, or "
+                "check that scoring is defined on the validation rows."
+            )
+        best = max([t for t in finite if not t.pruned] or finite, key=lambda trial: trial.score)
+        default = trials[0]
+        if best is default or default is not finite[0]:
+            return best
+        return (
+            best
+            if self.judge.clearly_better(best.result.logits, default.result.logits)
+            else default
+        )
+
+    def shrunk(self, outcome: Outcome, components: bool) -> LDT:
+        """The winner's network with as much cut out as the first fold's validation allows."""
+        fold, whole = self.folds[0], self.judge
+        judge = Judge(
+            whole.classes, whole.codes[: len(fold.tokens)], whole.weights[: len(fold.tokens)]
+        )
+        before = blend(*self.heads([outcome.network]), **outcome.blend)
+        limit = (1 + SHRINK_TOLERANCE) * judge.log_losses(before)
+
+        def holds(network: LDT) -> bool:
+            after = blend(*self.heads([network]), **outcome.blend)
+            return judge.accuracy(after) >= judge.accuracy(before) and bool(
+                judge.log_losses(after) <= limit
+            )
+
+        return shrink(outcome.network, self.tokens[fold.rows[:256]], holds, components)

@@ -1,0 +1,207 @@
+"""One LDT of a given structure."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from sktsdc.classification.base import NetClassifier
+from sktsdc.classification.tokens import Tokenized
+from sktsdc.nn.ldt import LDT
+from sktsdc.nn.ldt_model import LDTModel
+from sktsdc.training.batches import Rows
+from sktsdc.training.callbacks import RefuseDivergence
+from sktsdc.training.estimator import check_heads
+from sktsdc.training.labelled import Labelled
+from sktsdc.training.net import Net, default_steps, make_net
+
+TOKEN_RANK = 64  # principal components in each half of a convolution token
+LABEL_SMOOTHING = 0.1
+
+
+class LDTClassifier(NetClassifier):
+    """A lightweight Transformer on convolution tokens, with a linear read-out beside it.
+
+    Parameters
+    ----------
+    depth, width, heads, kernel_size : int, default=1, 64, 4, 3
+        Blocks, their width, their attention heads and their depthwise kernels.
+    ffn_ratio : float, default=2.0
+        Feed-forward units for each unit of width.
+    n_tokens : int, optional
+        Average the tokens down to this many. By default all are kept: eight convolution tokens,
+        or one for each patch.
+    noise : float, default=0.3
+        The deviation of the fuzzy position encoding. 0 gives a plain one.
+    dropout : float, default=0.2
+        On the input tokens.
+    mixup : float, default=0.5
+        Blend each training row with another by a random share of up to this much.
+    embedding : {"convolution", "patch"}, default="convolution"
+        Tokens of multi-scale convolution responses, or of raw patches.
+    attention : {"linear", "softmax"}, default="linear"
+        TS-separable linear attention, or plain multi-head attention.
+    ffn : {"conv", "plain"}, default="conv"
+    linear_share : float, default=0.7
+        The read-out's share of the logits: 0 is the Transformer alone, 1 the read-out alone.
+    temperature : float, default=1.0
+        Divides the logits.
+    max_steps : int, optional
+        Optimiser steps. By default ten passes over the rows, from 300 to 5,000 steps.
+    batch_size : int, default=32
+    learning_rate : float, default=0.005
+    weight_decay : float, default=0.1
+    class_weight : dict or "balanced", optional
+    device : str, default="auto"
+        "auto" picks CUDA when there is one.
+    random_state : int or RandomState, optional
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    loss_curve_ : list of float
+        The Transformer's training loss in each tenth of its steps.
+    net_ : skorch.NeuralNet
+        Its ``module_`` maps scaled series to logits.
+
+    Examples
+    --------
+    >>> from sktsdc.datasets import make_classification_series
+    >>> X, y = make_classification_series(60, random_state=0)
+    >>> LDTClassifier(max_steps=10).fit(X, y).predict_proba(X).shape
+    (60, 5)
+    """
+
+    def __init__(
+        self,
+        *,
+        depth: int = 1,
+        width: int = 64,
+        heads: int = 4,
+        kernel_size: int = 3,
+        ffn_ratio: float = 2.0,
+        n_tokens: int | None = None,
+        noise: float = 0.3,
+        dropout: float = 0.2,
+        mixup: float = 0.5,
+        embedding: str = "convolution",
+        attention: str = "linear",
+        ffn: str = "conv",
+        linear_share: float = 0.7,
+        temperature: float = 1.0,
+        max_steps: int | None = None,
+        batch_size: int = 32,
+        learning_rate: float = 5e-3,
+        weight_decay: float = 0.1,
+        class_weight: Any = None,
+        device: str = "auto",
+        random_state: Any = None,
+        verbose: bool = False,
+    ):
+        self.depth = depth
+        self.width = width
+        self.heads = heads
+        self.kernel_size = kernel_size
+        self.ffn_ratio = ffn_ratio
+        self.n_tokens = n_tokens
+        self.noise = noise
+        self.dropout = dropout
+        self.mixup = mixup
+        self.embedding = embedding
+        self.attention = attention
+        self.ffn = ffn
+        self.linear_share = linear_share
+        self.temperature = temperature
+        self.max_steps = max_steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.class_weight = class_weight
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_settings(self) -> None:
+        self._check_counts("width", "heads", "kernel_size")
+        self._check_counts("depth", least=0)
+        self._check_counts("batch_size", least=2)
+        self._check_counts("n_tokens", "max_steps", optional=True)
+        self._check_reals("ffn_ratio", "temperature", "learning_rate", closed="neither")
+        self._check_reals("noise", "weight_decay")
+        self._check_reals("dropout", most=1)
+        self._check_reals("mixup", "linear_share", most=1, closed="both")
+        self._check_choice("embedding", ("convolution", "patch"))
+        self._check_choice("attention", ("linear", "softmax"))
+        self._check_choice("ffn", ("conv", "plain"))
+        check_heads(self.width, self.heads)
+
+    def _new_model(self, data: Labelled) -> LDTModel:
+        """All but the Transformer, not yet fitted."""
+        rank = min(TOKEN_RANK, len(data.rows))
+        return LDTModel(
+            data.layout.n_channels,
+            data.layout.length,
+            len(data.classes),
+            rank if self.embedding == "convolution" and self.linear_share < 1 else None,
+            None,
+            float(self.linear_share),
+            float(self.temperature),
+        ).to(data.device)
+
+    def _new_transformer(self, tokens: Tensor, n_classes: int) -> LDT:
+        return LDT(
+            tokens.shape[2],
+            n_classes,
+            n_tokens=min(int(self.n_tokens or tokens.shape[1]), tokens.shape[1]),
+            width=int(self.width),
+            heads=int(self.heads),
+            kernel_size=int(self.kernel_size),
+            hidden=[max(1, round(self.ffn_ratio * self.width))] * self.depth,
+            noise=float(self.noise),
+            dropout=float(self.dropout),
+            attention=self.attention,
+            ffn=self.ffn,
+        )
+
+    def _steps(self, n_rows: int) -> int:
+        return self.max_steps or default_steps(n_rows, self.batch_size)
+
+    def _trainer(self, transformer: LDT, device: torch.device, **schedule: Any) -> Net:
+        return make_net(
+            transformer,
+            partial(F.cross_entropy, label_smoothing=LABEL_SMOOTHING),
+            batch_size=self.batch_size,
+            learning_rate=self.learning_rate,
+            weight_decay=self.weight_decay,
+            device=device,
+            **schedule,
+        )
+
+    def _train(self, data: Labelled, module: Any = None) -> tuple[Any, list[float]]:
+        model = module or self._new_model(data)
+        return self._train_heads(Tokenized(data, model, fitted=module is not None))
+
+    def _train_heads(self, tokenized: Tokenized) -> tuple[LDTModel, list[float]]:
+        """Fit the read-out and train the Transformer, from where they stand, on every row."""
+        data, model, tokens = tokenized.data, tokenized.model, tokenized.tokens
+        if model.readout is not None:
+            tokenized.fit_readout(model.readout, data.rows)
+        if model.linear_share == 1:
+            return model, []
+        if model.transformer is None:
+            model.transformer = self._new_transformer(tokens, len(data.classes))
+        net = self._trainer(
+            model.transformer,
+            data.device,
+            steps=self._steps(len(data.rows)),
+            epochs=10,
+            callbacks=[RefuseDivergence()],
+            progress="LDT" if self.verbose else None,
+        )
+        weights, rows = data.tensor(data.weights), data.tensor(data.rows)
+        net.fit(Rows(tokens, data.targets, weights, rows, self.mixup))
+        return model, net.history[:, "train_loss"]

@@ -1,0 +1,62 @@
+"""A training set's features and tokens, computed once for every candidate and fold."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sktsdc.nn.embeddings import PCA_ROWS, ConvolutionTokens
+from sktsdc.nn.ldt_model import LDTModel
+from sktsdc.nn.readout import LinearReadout
+from sktsdc.training.labelled import Labelled, interleave
+
+KEPT_VALUES = 2**27  # a larger pyramid is computed again when the read-out needs it
+DRAW_ROWS = 32  # series that thresholds and templates are drawn from
+CHUNK_ROWS = 128
+
+
+class Tokenized:
+    """Every row of ``data`` as ``model`` sees it.
+
+    Unless the model is ``fitted``, its kernels and components are first drawn from the training
+    rows. That step uses no labels beyond stratifying its sample.
+    """
+
+    def __init__(self, data: Labelled, model: LDTModel, fitted: bool = False):
+        self.data, self.model = data, model
+        order = interleave(data.codes, data.rows)
+        if model.features is not None and not fitted:
+            model.features.draw(data.series[data.tensor(order[:DRAW_ROWS])])
+        self.tokens: Tensor = torch.empty(0)
+        self.kept: Tensor | None = None
+        first, rest = order[:PCA_ROWS], np.setdiff1d(np.arange(len(data.X)), order[:PCA_ROWS])
+        self._add(data.tensor(first), fit=not fitted)
+        for start in range(0, len(rest), CHUNK_ROWS):
+            self._add(data.tensor(rest[start : start + CHUNK_ROWS]), fit=False)
+
+    def _add(self, rows: Tensor, fit: bool) -> None:
+        x, n = self.data.series[rows], len(self.data.X)
+        features, pooled = self.model.describe(x)
+        if fit and isinstance(self.model.tokens, ConvolutionTokens):
+            self.model.tokens.fit(features, pooled)
+        tokens = self.model.tokenize(x, features, pooled)
+        if not len(self.tokens):
+            self.tokens = tokens.new_empty(n, *tokens.shape[1:])
+            if self.model.readout is not None and n * pooled[0].numel() <= KEPT_VALUES:
+                self.kept = pooled.new_empty(n, *pooled.shape[1:])
+        self.tokens[rows] = tokens
+        if self.kept is not None:
+            self.kept[rows] = pooled
+
+    def pyramid(self, rows: Tensor) -> Tensor:
+        """A fresh copy of some rows' feature pyramid."""
+        if self.kept is not None:
+            return self.kept.index_select(0, rows)
+        parts = rows.split(CHUNK_ROWS)
+        return torch.cat([self.model.describe(self.data.series[part])[1] for part in parts])
+
+    def fit_readout(self, readout: LinearReadout, rows: np.ndarray) -> LinearReadout:
+        """Fit ``readout`` on some rows."""
+        data = self.data
+        assert self.model.features is not None
+        order, weights = data.tensor(interleave(data.codes, rows)), data.tensor(data.weights)
+        return readout.fit(self.pyramid, order, data.targets, weights, self.model.features.bands)

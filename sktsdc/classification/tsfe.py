@@ -1,0 +1,101 @@
+"""The TimeDC paper's network as a classifier."""
+
+from functools import partial
+from typing import Any
+
+from torch.nn import functional as F
+
+from sktsdc.classification.base import NetClassifier
+from sktsdc.nn.tsfe import TSFEClassifierModule
+from sktsdc.training.batches import Rows
+from sktsdc.training.callbacks import RefuseDivergence
+from sktsdc.training.estimator import encoder_settings
+from sktsdc.training.labelled import Labelled
+from sktsdc.training.net import default_steps, make_net
+
+
+class TSFEClassifier(NetClassifier):
+    """Stacked TSOperators over the patches of each channel, with a linear class head.
+
+    Parameters
+    ----------
+    depth, width, heads : int, default=3, 16, 2
+        TSOperators, their width, and their attention heads.
+    patch_length : int, default=16
+        Patches overlap by half, and shrink for short series.
+    max_steps : int, optional
+        Optimiser steps. By default ten passes over the rows, from 300 to 5,000 steps.
+    batch_size : int, default=32
+    learning_rate : float, default=0.003
+    class_weight : dict or "balanced", optional
+    device : str, default="auto"
+        "auto" picks CUDA when there is one.
+    random_state : int or RandomState, optional
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    loss_curve_ : list of float
+    net_ : skorch.NeuralNet
+
+    Examples
+    --------
+    >>> from sktsdc.datasets import make_classification_series
+    >>> X, y = make_classification_series(60, random_state=0)
+    >>> TSFEClassifier(max_steps=10).fit(X, y).predict_proba(X).shape
+    (60, 5)
+    """
+
+    def __init__(
+        self,
+        *,
+        depth: int = 3,
+        width: int = 16,
+        heads: int = 2,
+        patch_length: int = 16,
+        max_steps: int | None = None,
+        batch_size: int = 32,
+        learning_rate: float = 3e-3,
+        class_weight: Any = None,
+        device: str = "auto",
+        random_state: Any = None,
+        verbose: bool = False,
+    ):
+        self.depth = depth
+        self.width = width
+        self.heads = heads
+        self.patch_length = patch_length
+        self.max_steps = max_steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.class_weight = class_weight
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_settings(self) -> None:
+        encoder_settings(self)
+        self._check_counts("batch_size")
+        self._check_counts("max_steps", optional=True)
+        self._check_reals("learning_rate", closed="neither")
+
+    def _train(self, data: Labelled, module: Any = None) -> tuple[Any, list[float]]:
+        if module is None:
+            shape = data.layout.n_channels, data.layout.length, len(data.classes)
+            module = TSFEClassifierModule(*shape, **encoder_settings(self))
+        net = make_net(
+            module,
+            partial(F.cross_entropy, label_smoothing=0.1),
+            steps=self.max_steps or default_steps(len(data.rows), self.batch_size),
+            epochs=10,
+            batch_size=self.batch_size,
+            learning_rate=self.learning_rate,
+            weight_decay=0.05,
+            device=data.device,
+            callbacks=[RefuseDivergence()],
+            progress="TSFE" if self.verbose else None,
+        )
+        net.fit(Rows(data.series, data.targets, data.tensor(data.weights), data.tensor(data.rows)))
+        return module, net.history[:, "train_loss"]

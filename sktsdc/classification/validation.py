@@ -1,0 +1,114 @@
+"""Held-out rows for the search, and how a candidate's logits are scored on them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GroupShuffleSplit, StratifiedGroupKFold, check_cv
+from sklearn.utils import check_consistent_length, resample
+from torch import Tensor
+
+from sktsdc.nn.ldt_model import blend
+from sktsdc.training.labelled import Labelled, stratified_holdout
+from sktsdc.training.runtime import next_seed
+
+VALIDATION_SHARE = 0.25
+MAX_VALIDATION_ROWS = 2000
+RESAMPLES = 30
+# How far the blend is believed to lie from its default, so that few rows move it little.
+SHARE_DEVIATION, LOG_TEMPERATURE_DEVIATION = 0.15, 0.2
+
+
+def make_folds(data: Labelled, cv: Any, groups: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The (training, validation) rows of each fold; none if no row can be spared."""
+    check_consistent_length(data.codes, groups)
+    if cv is None and groups is None:
+        size = min(round(VALIDATION_SHARE * len(data.rows)), MAX_VALIDATION_ROWS)
+        splits = [stratified_holdout(data.codes, data.rows, size)]
+    else:
+        if cv is None:
+            cv = GroupShuffleSplit(1, test_size=VALIDATION_SHARE, random_state=next_seed())
+        elif isinstance(cv, int) and groups is not None:
+            cv = StratifiedGroupKFold(cv)
+        splitter = check_cv(cv, data.codes, classifier=True)
+        splits = list(splitter.split(np.zeros(len(data.X)), data.codes, groups))
+    every = np.arange(len(data.X))
+    folds = [[np.intersect1d(every[part], data.rows) for part in split] for split in splits]
+    return [(train, held) for train, held in folds if len(train) and len(held)]
+
+
+class _Answers(ClassifierMixin, BaseEstimator):
+    """Shows a scikit-learn scorer probabilities that are already known: they are its ``X``."""
+
+    def __init__(self, classes_: np.ndarray):
+        self.classes_ = classes_
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        return X
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.classes_[X.argmax(1)]
+
+
+@dataclass
+class Judge:
+    """Scores logits of the held-out rows, the folds' one after another."""
+
+    classes: np.ndarray
+    codes: np.ndarray
+    weights: np.ndarray
+    scoring: Any = None
+
+    def log_losses(self, logits: Tensor) -> Tensor:
+        """Weighted mean log-loss of ``(..., rows, classes)``."""
+        picked = logits.log_softmax(-1)[..., range(len(self.codes)), self.codes]
+        return -picked @ logits.new_tensor(self.weights / self.weights.sum())
+
+    def accuracy(self, logits: Tensor) -> float:
+        return float(np.average(logits.argmax(1).numpy() == self.codes, weights=self.weights))
+
+    def score(self, logits: Tensor) -> float:
+        """Higher is better; minus infinity for a network that has diverged."""
+        if not logits.isfinite().all():
+            return -np.inf
+        if self.scoring is None:
+            return -float(self.log_losses(logits))
+        weights = {"sample_weight": self.weights} if np.ptp(self.weights) else {}
+        probabilities, labels = logits.double().softmax(1).numpy(), self.classes[self.codes]
+        scorer = get_scorer(self.scoring)
+        return float(scorer(_Answers(self.classes), probabilities, labels, **weights))
+
+    def calibrate(
+        self, transformer: Tensor, linear: Tensor | None, share: float, temperature: float
+    ) -> dict[str, float]:
+        """The most probable blend of the two heads, near the given one. A lone head stays so."""
+        shares = np.linspace(0.1, 0.9, 9).round(1).tolist() if 0 < share < 1 else [share]
+        warmer = torch.linspace(-0.6, 0.6, 7)
+        costs = torch.stack(
+            [
+                len(self.codes)
+                * self.log_losses(
+                    blend(transformer, linear, s, temperature) / warmer.exp()[:, None, None]
+                )
+                + ((s - share) / SHARE_DEVIATION) ** 2 / 2
+                + (warmer / LOG_TEMPERATURE_DEVIATION) ** 2 / 2
+                for s in shares
+            ]
+        )
+        i, j = divmod(int(costs.argmin()), len(warmer))
+        return {
+            "linear_share": shares[i],
+            "temperature": round(temperature * warmer[j].exp().item(), 3),
+        }
+
+    def clearly_better(self, challenger: Tensor, holder: Tensor) -> bool:
+        """Whether the gain exceeds its own standard error, by a paired bootstrap."""
+        gains = []
+        for seed in range(RESAMPLES):
+            rows = resample(np.arange(len(self.codes)), stratify=self.codes, random_state=seed)
+            judge = Judge(self.classes, self.codes[rows], self.weights[rows], self.scoring)
+            gains.append(judge.score(challenger[rows]) - judge.score(holder[rows]))
+        return bool(self.score(challenger) - self.score(holder) > np.std(gains))

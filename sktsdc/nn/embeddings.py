@@ -1,0 +1,89 @@
+"""Turn series into the LDT's tokens."""
+
+import torch
+from torch import Tensor, nn
+
+from sktsdc.nn.features import POOLINGS, SEGMENTS
+from sktsdc.nn.layers import patch_count, patch_shape, patches
+
+PATCH_LENGTH = 16
+MAX_PATCHES = 64  # longer series get longer patches
+PCA_ROWS = 768
+
+
+def inverse_spread(x: Tensor, axes: int | tuple[int, ...] = 0) -> Tensor:
+    """One over each feature's deviation, floored so that rare features are not blown up."""
+    spread = (x - x.mean(0)).square_().mean(axes).sqrt()
+    return 1 / (spread + 0.1 * spread.mean(-1, keepdim=True) + 1e-4)
+
+
+class Components(nn.Module):
+    """The leading principal components of standardised ``(cases, places, features)``."""
+
+    basis: Tensor
+    offset: Tensor
+
+    def __init__(self, places: int, features: int, rank: int):
+        super().__init__()
+        self.register_buffer("basis", torch.zeros(features, rank))
+        self.register_buffer("offset", torch.zeros(places, rank))
+
+    def fit(self, x: Tensor, scale: Tensor) -> None:
+        """Find the components; ``scale`` standardises the features."""
+        centre = x.mean(0)
+        picks = torch.randperm(x.shape[0] * x.shape[1])[:PCA_ROWS].to(x.device)
+        sample = (x[picks // x.shape[1], picks % x.shape[1]] - centre[picks % x.shape[1]]) * scale
+        values, vectors = torch.linalg.eigh((sample @ sample.T).double())
+        rank = min(self.basis.shape[1], len(values))
+        values, vectors = values.flip(0)[:rank].float(), vectors.flip(1)[:, :rank].float()
+        # Not whitened, which costs accuracy: one factor gives all of them a unit mean variance.
+        factor = (values.clamp_min(1e-6) * values.mean().clamp_min(1e-6) / len(sample)).rsqrt()
+        factor *= values > 1e-5 * values[0].clamp_min(1e-3)
+        self.basis[:, :rank] = scale[:, None] * (sample.T @ vectors) * factor
+        self.offset = centre @ self.basis
+
+    def keep(self, rank: int) -> None:
+        """Drop all but the first ``rank`` components."""
+        self.basis, self.offset = self.basis[:, :rank].clone(), self.offset[:, :rank].clone()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x @ self.basis - self.offset
+
+
+class ConvolutionTokens(nn.Module):
+    """One token a segment: a summary of the whole series beside one of the segment itself."""
+
+    def __init__(self, n_kernels: int, rank: int):
+        super().__init__()
+        self.whole = Components(1, POOLINGS * n_kernels, rank)
+        self.segments = Components(SEGMENTS, n_kernels, rank)
+
+    @property
+    def rank(self) -> int:
+        return self.whole.basis.shape[1]
+
+    def fit(self, features: Tensor, pooled: Tensor) -> None:
+        """Fit on convolution features and their pyramid."""
+        self.whole.fit(pooled[:, :1].flatten(2), inverse_spread(pooled[:, 0]).flatten())
+        self.segments.fit(features[:, :, 0], inverse_spread(features[:, :, 0], (0, 1)))
+
+    def keep(self, rank: int) -> None:
+        """Keep the leading ``rank`` components of both summaries: ``tokens[..., : 2 * rank]``."""
+        self.whole.keep(rank)
+        self.segments.keep(rank)
+
+    def forward(self, features: Tensor, pooled: Tensor) -> Tensor:
+        whole = self.whole(pooled[:, :1].flatten(2)).expand(-1, SEGMENTS, -1)
+        return torch.stack([whole, self.segments(features[:, :, 0])], -1).flatten(2)
+
+
+class PatchTokens(nn.Module):
+    """One token a patch, holding the raw values of every channel."""
+
+    def __init__(self, n_channels: int, length: int):
+        super().__init__()
+        self.size, self.stride = patch_shape(length, max(PATCH_LENGTH, 2 * length // MAX_PATCHES))
+        self.shape = patch_count(length, self.size, self.stride), n_channels * self.size
+
+    def forward(self, x: Tensor) -> Tensor:
+        return patches(x, self.size, self.stride).transpose(1, 2).flatten(2)

@@ -1,0 +1,186 @@
+"""Multi-scale convolution responses, the raw material of the LDT's tokens."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+TAPS = 9
+SEGMENTS = 8
+LEVELS = (1, 2, 4)  # stretches in each level of the pyramid
+RIVALS = 8  # kernels that compete at each position
+POOLINGS = 3  # share above a threshold, winner's energy, best template match
+# Kernels for the series, its difference and its spectrum, spread over each view's dilations.
+VIEW_KERNELS = (784, 784, 192)
+VIEW_DILATIONS = (7, 7, 4)
+MAX_SCALE_KERNELS = 256
+CHANNELS_PER_SCALE = 12  # unless more are needed to reach every channel
+# Responses of this many values stay in the CPU's cache between the pooling passes.
+CACHE_VALUES = 2**20
+
+
+def views(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The series ``(cases, channels, time)``, its difference and its log amplitude spectrum."""
+    difference = x - torch.cat([x[..., :1], x[..., :-1]], -1)
+    power = torch.view_as_real(torch.fft.rfft(x, norm="ortho")).square().sum(-1)
+    return x, difference, torch.log(power.sqrt() + 0.03)
+
+
+def dilations(length: int, count: int) -> list[int]:
+    """Up to ``count`` dilations, from 1 to the one at which a kernel spans the series."""
+    widest = max(1.0, (length - 1) / (TAPS - 1))
+    return np.unique(np.geomspace(1, widest, count).astype(int)).tolist()
+
+
+def dilated_windows(x: Tensor, dilation: int, positions: int) -> Tensor:
+    """Smooth ``(cases, channels, time)`` at the dilation's scale and cut evenly spread windows.
+
+    Smoothing stops a wide kernel from aliasing, so few positions describe it well.
+    Returns ``(cases, positions, channels, TAPS)``, zero-padded at both ends.
+    """
+    length = x.shape[-1]
+    if dilation > 1:
+        padded = F.pad(x, (dilation // 2, (dilation - 1) // 2), mode="replicate")
+        x = F.avg_pool1d(padded, dilation, 1)
+    starts = torch.arange(positions, device=x.device) * (length - 1) // max(1, positions - 1)
+    index = starts[:, None] + dilation * torch.arange(TAPS, device=x.device)
+    reach = dilation * (TAPS // 2)
+    windows = F.pad(x, (reach, reach)).flatten(0, 1).index_select(1, index.flatten())
+    return windows.reshape(-1, x.shape[1], positions, TAPS).transpose(1, 2)
+
+
+class Scale(nn.Module):
+    """The kernels and templates of one view at one dilation."""
+
+    channels: Tensor
+    kernels: Tensor
+    thresholds: Tensor
+    templates: Tensor
+    spread: Tensor
+
+    def __init__(self, view: int, length: int, dilation: int, channels: Tensor, size: int):
+        super().__init__()
+        self.view, self.dilation, self.size = view, dilation, size
+        self.positions = SEGMENTS * max(1, round(length / max(1, dilation / 3) / SEGMENTS))
+        self.register_buffer("channels", channels)
+        self.register_buffer("kernels", torch.zeros(len(channels) * TAPS, size))
+        self.register_buffer("thresholds", torch.zeros(size))
+        self.register_buffer("templates", torch.zeros(len(channels) * TAPS, size))
+        self.register_buffer("spread", torch.ones(()))
+
+    def windows(self, x: Tensor) -> Tensor:
+        return dilated_windows(x[:, self.channels] / self.spread, self.dilation, self.positions)
+
+    @staticmethod
+    def shapes(windows: Tensor) -> Tensor:
+        """Windows with their level and (unless nearly flat) their amplitude taken out."""
+        centred = (windows - windows.mean(-1, keepdim=True)).flatten(-2)
+        return centred / (torch.linalg.vector_norm(centred, dim=-1, keepdim=True) + 0.05)
+
+    def _channel_mask(self) -> Tensor:
+        """A few random channels for each kernel: ``(size, channels, 1)``."""
+        n = len(self.channels)
+        mask = torch.rand(self.size, n) < torch.rand(self.size, 1) * min(1, 4 / n)
+        mask[torch.arange(self.size), torch.randint(n, (self.size,))] = True
+        return mask[..., None].to(self.kernels)
+
+    def draw(self, x: Tensor) -> None:
+        """Draw random kernels, and thresholds and templates from real series of this view."""
+        self.spread = x.std(correction=0).clamp_min(1e-6)
+        windows = self.windows(x)
+        picks = windows[
+            torch.randint(len(x), (2, self.size)), torch.randint(self.positions, (2, self.size))
+        ]
+        kernels = torch.randn(picks[0].shape).to(x)
+        # Most kernels see shape alone; one group in eight also sees the level.
+        sees_level = (torch.arange(self.size, device=x.device) % (self.size // RIVALS)) % 8 == 0
+        kernels -= kernels.mean(-1, keepdim=True) * ~sees_level[:, None, None]
+        kernels = F.normalize((kernels * self._channel_mask()).flatten(1))
+        self.kernels = kernels.T.contiguous()
+        # The offset keeps flat stretches, and the very window drawn, off the threshold.
+        self.thresholds = (kernels * picks[0].flatten(1)).sum(1) + 1e-3
+        templates = self.shapes(picks[1]).unflatten(1, (-1, TAPS)) * self._channel_mask()
+        self.templates = templates.flatten(1).T.contiguous()
+
+    def pool(self, windows: Tensor, shapes: Tensor) -> Tensor:
+        """Pool ``(segments, positions, taps)`` to ``(segments, POOLINGS, size)``."""
+        responses = windows @ self.kernels
+        rivals = responses.unflatten(2, (RIVALS, -1))
+        best = rivals.amax(2, keepdim=True)
+        # In place and in floats: boolean temporaries would triple the time.
+        energy = rivals.clone().ge_(best).mul_(best.relu_()).sum(1).flatten(1)
+        above = responses.gt_(self.thresholds).sum(1)
+        match = (shapes @ self.templates).amax(1)
+        return torch.stack([above / windows.shape[1], energy / windows.shape[1], match], 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """``(cases, channels, time)`` to ``(cases, SEGMENTS, POOLINGS, size)``."""
+        windows = self.windows(x)
+        windows = windows.reshape(-1, self.positions // SEGMENTS, *windows.shape[2:])
+        flat, shapes = windows.flatten(2), self.shapes(windows)
+        if x.is_cpu and not torch.compiler.is_exporting():
+            step = max(1, CACHE_VALUES // (windows.shape[1] * self.size))
+            pooled = torch.cat(list(map(self.pool, flat.split(step), shapes.split(step))))
+        else:
+            pooled = self.pool(flat, shapes)
+        return pooled.unflatten(0, (-1, SEGMENTS))
+
+
+class ConvolutionFeatures(nn.Module):
+    """Fixed dilated convolutions of three views of a series, pooled in each of eight segments.
+
+    Parameters
+    ----------
+    n_channels, length : int
+        The shape of one series.
+    """
+
+    def __init__(self, n_channels: int, length: int):
+        super().__init__()
+        scales, bands = [], []
+        for view, view_length in enumerate((length, length, length // 2 + 1)):
+            spaced = dilations(view_length, VIEW_DILATIONS[view])
+            size = min(VIEW_KERNELS[view] / len(spaced), MAX_SCALE_KERNELS)
+            size = 16 * max(1, round(size / 16))
+            seen = min(n_channels, max(CHANNELS_PER_SCALE, math.ceil(n_channels / len(spaced))))
+            order = torch.randperm(n_channels)
+            for i, dilation in enumerate(spaced):
+                channels = order.roll(-i * seen)[:seen].clone()
+                scales.append(Scale(view, view_length, dilation, channels, size))
+                bands.append((view, 0 if view == 2 else 3 * i // len(spaced), size))
+        self.scales = nn.ModuleList(scales)
+        self.size = sum(size for *_, size in bands)
+        # Kernels of one view and band (fine, medium, coarse) are neighbours: their counts.
+        self.bands: dict[tuple[int, int], int] = {}
+        for view, band, size in bands:
+            self.bands[view, band] = self.bands.get((view, band), 0) + size
+
+    @torch.no_grad()
+    def draw(self, x: Tensor) -> "ConvolutionFeatures":
+        """Draw every scale's kernels with the real series ``(cases, channels, time)``."""
+        viewed = views(x)
+        for scale in self.scales:
+            assert isinstance(scale, Scale)
+            scale.draw(viewed[scale.view])
+        return self
+
+    @torch.no_grad()
+    def forward(self, x: Tensor) -> Tensor:
+        """``(cases, channels, time)`` to ``(cases, SEGMENTS, POOLINGS, size)``."""
+        viewed = views(x)
+        return torch.cat([scale(viewed[scale.view]) for scale in self.scales], -1)  # type: ignore[index]
+
+
+def pyramid(features: Tensor) -> Tensor:
+    """Pool the segments further, to the whole series, its halves and its quarters.
+
+    Takes ``(cases, SEGMENTS, POOLINGS, size)`` and returns ``(cases, 7, POOLINGS, size)``.
+    """
+    sums, peaks, levels = features[:, :, :2], features[:, :, 2:], []
+    for _ in LEVELS:
+        sums = sums[:, ::2] + sums[:, 1::2]
+        peaks = torch.maximum(peaks[:, ::2], peaks[:, 1::2])
+        levels.append(torch.cat([sums[:, :, :1], sums[:, :, 1:].sqrt(), peaks], 2))
+    return torch.cat(levels[::-1], 1)

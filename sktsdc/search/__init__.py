@@ -1,0 +1,1 @@
+"""The structure search: its space, CMA-ES, and both kinds of pruning."""

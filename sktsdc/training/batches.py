@@ -1,0 +1,85 @@
+"""Training data for `Net`: sources of random batches."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from sktsdc.data import Layout, Scaler, regularize
+
+RESIDENT_VALUES = 2**25  # a collection up to this size is scaled once and kept on the device
+# In deviations. Far beyond any real value, and low enough that squares stay finite in float32.
+VALUE_LIMIT = 1e9
+
+
+def to_inputs(batch: np.ndarray, scaler: Scaler, device: torch.device) -> Tensor:
+    """Scale ``(cases, channels, time)``; a channel that was never observed sits at its mean."""
+    scaled = torch.from_numpy(scaler.transform(batch)).to(device)
+    return scaled.nan_to_num_().clamp_(-VALUE_LIMIT, VALUE_LIMIT)
+
+
+class ScaledSeries:
+    """A collection as the networks see it, read a batch at a time if it is large."""
+
+    def __init__(self, X: np.ndarray, layout: Layout, scaler: Scaler, device: torch.device):
+        self.X, self.layout, self.scaler, self.device = X, layout, scaler, device
+        self.shape = len(X), layout.n_channels, layout.length
+        self.resident = self._read(slice(None)) if np.prod(self.shape) <= RESIDENT_VALUES else None
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __getitem__(self, rows: Tensor | slice) -> Tensor:
+        if self.resident is not None:
+            return self.resident[rows]
+        return self._read(rows if isinstance(rows, slice) else rows.cpu().numpy())
+
+    def _read(self, rows: np.ndarray | slice) -> Tensor:
+        return to_inputs(regularize(self.X[rows], self.layout), self.scaler, self.device)
+
+
+class Sampler(Dataset):
+    """Anything that draws random ``(inputs, targets)`` batches."""
+
+    def draw(self, size: int) -> tuple[Tensor, Tensor]:
+        raise NotImplementedError
+
+
+def draw_rows(cumulative: Tensor, size: int) -> Tensor:
+    """Draw positions in proportion to the weights whose running sum is given."""
+    points = torch.rand(size, dtype=cumulative.dtype, device=cumulative.device) * cumulative[-1]
+    return torch.searchsorted(cumulative, points, right=True).clamp_max_(len(cumulative) - 1)
+
+
+class Rows(Sampler):
+    """Draws from ``rows`` of ``inputs`` and ``targets`` in proportion to their ``weights``.
+
+    With ``mixup``, each row is blended with another by a random share of up to that much.
+    """
+
+    def __init__(
+        self, inputs: Any, targets: Tensor, weights: Tensor, rows: Tensor, mixup: float = 0.0
+    ):
+        self.inputs, self.targets, self.rows, self.mixup = inputs, targets, rows, mixup
+        self.cumulative = weights[rows].double().cumsum(0)
+
+    def draw(self, size: int) -> tuple[Tensor, Tensor]:
+        rows = self.rows[draw_rows(self.cumulative, size)]
+        x, y = self.inputs[rows], self.targets[rows]
+        if self.mixup:
+            share = self.mixup * torch.rand(size, 1, device=x.device)
+            x, y = x.lerp(x.roll(1, 0), share[..., None]), y.lerp(y.roll(1, 0), share)
+        return x, y
+
+
+class Batches:
+    """One epoch for skorch: a fixed number of random batches, whatever the size of the data."""
+
+    def __init__(self, sampler: Sampler, batch_size: int, steps: int):
+        self.sampler, self.batch_size, self.steps = sampler, batch_size, steps
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        return (self.sampler.draw(self.batch_size) for _ in range(self.steps))

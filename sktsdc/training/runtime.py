@@ -1,0 +1,57 @@
+"""Devices, seeds and threads."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.utils import check_random_state
+
+
+def resolve_device(device: str | torch.device) -> torch.device:
+    """Turn "auto" into CUDA when there is one, and refuse a CUDA device that is not there."""
+    if device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if torch.device(device).type == "cuda" and not torch.cuda.is_available():
+        raise ValueError(f"device={device!r}, but torch finds no CUDA. Pass 'auto' or 'cpu'.")
+    return torch.device(device)
+
+
+def draw_seed(random_state: Any) -> int:
+    """One integer from a ``random_state``; None leaves NumPy's global generator alone too."""
+    source = np.random.RandomState() if random_state is None else check_random_state(random_state)
+    return int(source.randint(2**31 - 1))
+
+
+def next_seed() -> int:
+    """A seed for an independent job, from the generator of the enclosing `seeded` block."""
+    return int(torch.randint(2**31 - 1, ()))
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seed torch, with gradients on, for a block; afterwards its generators are as they were."""
+    gpus = [device] if device is not None and device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), torch.enable_grad():
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def job(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed an independent job and give it one thread.
+
+    Sums depend on the number of threads, so this is what makes every ``n_jobs`` agree. Networks
+    this small gain next to nothing from a second thread.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with seeded(seed, device):
+            yield
+    finally:
+        torch.set_num_threads(threads)
