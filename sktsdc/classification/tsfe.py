@@ -21,8 +21,8 @@ class TSFEClassifier(NetClassifier):
     ----------
     depth, width, heads : int, default=3, 16, 2
         TSOperators, their width, and their attention heads.
-    patch_length : int, default=16
-        Patches overlap by half, and shrink for short series.
+    patch_length : int, optional
+        Defaults to 16 for every 192 steps. Patches overlap by half, and shrink for short series.
     max_steps : int, optional
         Optimiser steps. By default ten passes over the rows, from 300 to 5,000 steps.
     batch_size : int, default=32
@@ -54,7 +54,7 @@ class TSFEClassifier(NetClassifier):
         depth: int = 3,
         width: int = 16,
         heads: int = 2,
-        patch_length: int = 16,
+        patch_length: int | None = None,
         max_steps: int | None = None,
         batch_size: int = 32,
         learning_rate: float = 3e-3,
@@ -76,15 +76,14 @@ class TSFEClassifier(NetClassifier):
         self.verbose = verbose
 
     def _check_settings(self) -> None:
-        encoder_settings(self)
-        self._check_counts("batch_size")
+        self._check_counts("batch_size", least=2)
         self._check_counts("max_steps", optional=True)
         self._check_reals("learning_rate", closed="neither")
 
     def _train(self, data: Labelled, module: Any = None) -> tuple[Any, list[float]]:
         if module is None:
             shape = data.layout.n_channels, data.layout.length, len(data.classes)
-            module = TSFEClassifierModule(*shape, **encoder_settings(self))
+            module = TSFEClassifierModule(*shape, **encoder_settings(self, shape[1]))
         net = make_net(
             module,
             partial(F.cross_entropy, label_smoothing=0.1),

@@ -2,6 +2,7 @@
 
 from sktsdc.data.collections import Layout, read_collection, regularize
 from sktsdc.data.condensed import CondensedSet
+from sktsdc.data.continuation import fit_scalers
 from sktsdc.data.files import atomic_savez
 from sktsdc.data.forecasting import read_forecasting, read_history, read_scoring
 from sktsdc.data.gaps import fill_gaps
@@ -24,6 +25,7 @@ __all__ = [
     "chunks",
     "digest",
     "fill_gaps",
+    "fit_scalers",
     "from_plain",
     "infer_task",
     "is_dated",

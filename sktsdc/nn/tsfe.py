@@ -15,6 +15,11 @@ from sktsdc.nn.layers import (
 )
 
 
+def default_patch_length(length: int) -> int:
+    """The paper's 16, and as much again for every 192 steps: attention then costs no more."""
+    return 16 * -(-length // 192)
+
+
 def instance_norm(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Standardise each series along time; also returns its level and its spread."""
     level = x.mean(-1, keepdim=True)

@@ -12,7 +12,7 @@ from sklearn.utils import Tags, check_scalar
 from sktsdc.data import Layout, from_plain, to_plain
 from sktsdc.nn.forecast_model import ForecastModel
 from sktsdc.nn.ldt_model import LDTModel
-from sktsdc.nn.tsfe import TSFEClassifierModule
+from sktsdc.nn.tsfe import TSFEClassifierModule, default_patch_length
 from sktsdc.training.net import Net, holding
 from sktsdc.training.runtime import seeded
 
@@ -105,10 +105,10 @@ def check_heads(width: int, heads: int) -> None:
         raise ValueError(f"width={width} cannot be split into heads={heads}. Pass a multiple.")
 
 
-def encoder_settings(estimator: SeriesEstimator) -> dict[str, int]:
-    """An estimator's checked arguments for `TSFE`."""
-    names = "depth", "width", "heads", "patch_length"
-    estimator._check_counts(*names)
-    settings = {name: int(getattr(estimator, name)) for name in names}
-    check_heads(settings["width"], settings["heads"])
-    return settings
+def encoder_settings(estimator: Any, length: int) -> dict[str, int]:
+    """An estimator's checked arguments for a `TSFE` of series of ``length`` steps."""
+    estimator._check_counts("depth", "width", "heads")
+    estimator._check_counts("patch_length", optional=True)
+    check_heads(estimator.width, estimator.heads)
+    settings = {name: int(getattr(estimator, name)) for name in ("depth", "width", "heads")}
+    return settings | {"patch_length": int(estimator.patch_length or default_patch_length(length))}

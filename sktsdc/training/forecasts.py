@@ -1,0 +1,95 @@
+"""Train a `ForecastModel`: for the forecaster, and as a condenser's teacher."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sktsdc.nn.forecast_model import ForecastModel
+from sktsdc.training.callbacks import KeepBest, RefuseDivergence
+from sktsdc.training.net import make_net
+from sktsdc.training.ridge import Problem, absolute_error, fit_ridge, squared_error
+from sktsdc.training.windows import Mixture, ScaledWindows
+
+RIDGE_VALUES = 2**25  # numbers in the sample that a linear path is solved on
+VALIDATION_VALUES = 2**20  # and in the one that the network is stopped on
+FORWARD_VALUES = 2**17  # inputs in one forward pass
+EPOCHS, PATIENCE = 6, 3
+WEIGHT_DECAY = 0.1
+UNCHECKED_SHARE = 0.5  # of the network's correction, when no validation can say
+# The network gets the least share that yields this much of its best gain on validation.
+GAIN_KEPT = 0.9
+
+
+def new_model(data: ScaledWindows, lookback: int, encoder: dict[str, int]) -> ForecastModel:
+    continued = None if data.continued is None else list(data.continued)
+    _, n_targets, horizon = data.windows.y.shape
+    model = ForecastModel(data.windows.X.shape[1], lookback, n_targets, horizon, continued, encoder)
+    return model.to(data.device)
+
+
+@torch.no_grad()
+def in_chunks(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    return torch.cat([function(part) for part in x.split(max(1, FORWARD_VALUES // x[0].numel()))])
+
+
+@torch.no_grad()
+def fit_linear(
+    model: ForecastModel, parts: list[ScaledWindows], valid: ScaledWindows | None
+) -> None:
+    """Add to each linear path the ridge solution for what it misses; a second call updates."""
+
+    def solve(problem: Callable[[Tensor, Tensor], Problem], single: bool) -> Tensor:
+        held = valid and problem(*valid.sample(RIDGE_VALUES // 4, single))
+        return fit_ridge([problem(*part.sample(RIDGE_VALUES, single)) for part in parts], held)
+
+    if model.continued is not None:
+        model.own += solve(lambda x, y: (x - x.mean(1, keepdim=True), y - model.own_path(x)), True)
+    if model.crossed:
+        model.cross += solve(
+            lambda x, y: (model.cross_features(x), (y - model.linear(x)).flatten(1)), False
+        )
+
+
+def fit_network(
+    model: ForecastModel,
+    parts: list[ScaledWindows],
+    valid: ScaledWindows | None,
+    *,
+    rescale: bool,
+    **schedule: Any,
+) -> tuple[float, list[float]]:
+    """Train the TSFE on what the linear paths miss; return its share and its loss in each epoch.
+
+    The absolute error generalises better than the squared one, even by the squared measure. With
+    ``rescale``, the correction is then scaled down to what validation supports.
+    """
+    callbacks: list[Any] = [RefuseDivergence()]
+    if valid is not None:
+        x, y = valid.sample(VALIDATION_VALUES, valid.independent)
+        missed = y - model.linear(x)
+
+        def best_share() -> tuple[float, float]:
+            correction = in_chunks(model.correction, x) * ~missed.isnan()
+            ratio = (correction * missed).nansum() / (correction.square().sum() + 1e-12)
+            share = float(ratio.clamp(0, 1)) if rescale else 1.0
+            return share, float(squared_error(share * correction, missed))
+
+        callbacks.append(KeepBest(lambda: best_share()[1], PATIENCE))
+    net = make_net(
+        model,
+        absolute_error,
+        epochs=EPOCHS,
+        weight_decay=WEIGHT_DECAY,
+        device=parts[0].device,
+        callbacks=callbacks,
+        **schedule,
+    ).fit(Mixture(parts))
+    share = 1.0
+    if rescale:
+        # The error is a parabola in the share, which gives the square root.
+        kept = 1 - (1 - GAIN_KEPT) ** 0.5
+        share = UNCHECKED_SHARE if valid is None else best_share()[0] * kept
+        model.scale_network(share)
+    return share, net.history[:, "train_loss"]
