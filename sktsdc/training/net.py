@@ -34,6 +34,9 @@ class Net(NeuralNet):
     def get_default_callbacks(self) -> list[Callback]:
         return []
 
+    def initialize_optimizer(self, triggered_directly: bool | None = None) -> "Net":
+        return self if self.optimizer is None else super().initialize_optimizer()
+
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> "Net":
         if not self.initialized_:
             self.initialize()
@@ -114,7 +117,7 @@ def make_net(
 
 def holding(module: nn.Module, device: torch.device) -> Net:
     """A trained module as a `Net` that has no optimiser state and no training data."""
-    return Net(module.eval(), nn.MSELoss, train_split=None, device=device, verbose=0).initialize()
+    return Net(module.eval(), nn.MSELoss, optimizer=None, device=device, verbose=0).initialize()
 
 
 def default_steps(n_rows: int, batch_size: int) -> int:
