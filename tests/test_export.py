@@ -1,0 +1,79 @@
+import json
+
+import numpy as np
+import pytest
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+from sktsdc import AutoLDTClassifier, LDTClassifier, TSFEClassifier, TSFEForecaster, make_windows
+from sktsdc.datasets import make_forecasting_frame
+from sktsdc.export import export_onnx
+
+onnxruntime = pytest.importorskip("onnxruntime")
+pytest.importorskip("onnxscript")
+
+BRIEF = {"max_steps": 6, "random_state": 0}
+
+
+def exported(estimator, tmp_path, dtype="float32"):
+    """The exported model as a function, and its metadata."""
+    export_onnx(estimator, tmp_path / "model.onnx", dtype=dtype)
+    assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
+    runtime = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    metadata = runtime.get_modelmeta().custom_metadata_map
+    return lambda X: runtime.run(None, {"X": X.astype(dtype)})[0], metadata
+
+
+@pytest.mark.parametrize(
+    ("classifier", "shape"),
+    [
+        (LDTClassifier(**BRIEF), (2, 21)),
+        (LDTClassifier(embedding="patch", linear_share=0, n_tokens=4, **BRIEF), (24,)),
+        (AutoLDTClassifier(n_candidates=2, **BRIEF), (12,)),
+        (make_pipeline("passthrough", FunctionTransformer(), TSFEClassifier(**BRIEF)), (2, 24)),
+    ],
+    ids=["ldt", "patches", "auto", "pipeline"],
+)
+def test_probabilities_match_at_any_batch_size(classifier, shape, tmp_path):
+    X = 50 + 5 * np.random.default_rng(0).standard_normal((37, *shape), np.float32)
+    classifier.fit(X[:30], np.tile(["walk", "run", "sit"], 10))
+    run, metadata = exported(classifier, tmp_path)
+    assert json.loads(metadata["classes"]) == ["run", "sit", "walk"]
+    for rows in (X[30:31], X[30:]):
+        np.testing.assert_allclose(run(rows), classifier.predict_proba(rows), atol=5e-3)
+
+
+@pytest.mark.parametrize("target", [None, "x1"])
+def test_forecasts_of_a_frame_come_in_its_units(target, tmp_path):
+    frame = make_forecasting_frame(150, 2, random_state=0)
+    model = TSFEForecaster(6, lookback=24, target=target, depth=1, **BRIEF).fit(frame)
+    run, metadata = exported(model, tmp_path)
+    expected = model.predict(frame)
+    assert json.loads(metadata["columns"]) == list(frame)
+    assert json.loads(metadata["targets"]) == list(expected)
+    np.testing.assert_allclose(run(frame[-24:].to_numpy().T[None])[0].T, expected, rtol=1e-5)
+
+
+def test_float64_keeps_small_changes_on_a_high_level(tmp_path):
+    X, y = make_windows(1e9 + np.sin(np.arange(120) / 3), 24, 1)
+    model = TSFEForecaster(depth=1, **BRIEF).fit(X, y[:, 0])
+    run, _ = exported(model, tmp_path, "float64")
+    assert run(X).shape == (len(X),)
+    np.testing.assert_allclose(run(X), model.predict(X), rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "error", "message"),
+    [
+        (make_pipeline(StandardScaler(), LDTClassifier()), ValueError, "changes the data"),
+        (make_pipeline(FunctionTransformer(np.log), LDTClassifier()), ValueError, "changes"),
+        (Ridge(), TypeError, "cannot be exported"),
+        (AutoLDTClassifier(), NotFittedError, "not fitted"),
+    ],
+)
+def test_what_cannot_be_exported_is_refused(estimator, error, message, tmp_path):
+    with pytest.raises(error, match=message):
+        export_onnx(estimator, tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
