@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from sktsdc.classification.base import read_training_set, require_two_classes
-from sktsdc.classification.candidates import Arena
+from sktsdc.classification.base import check_class_weight, read_training_set, require_two_classes
+from sktsdc.classification.candidates import Arena, buildable
 from sktsdc.classification.ldt import LDTClassifier
 from sktsdc.classification.tokens import Tokenized
 from sktsdc.classification.validation import make_folds
@@ -47,7 +47,8 @@ class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
     search_space : dict, optional
         Settings of `LDTClassifier`, each with a list of choices or a ``(low, high)`` range. A
         list of one fixes a setting, and one left out keeps its default. ``embedding`` and
-        ``linear_share`` can only be fixed. Defaults to `SEARCH_SPACE`.
+        ``linear_share`` take one value; a share between 0 and 1 is then calibrated. A searched
+        ``width`` is rounded up to a multiple of ``heads``. Defaults to `SEARCH_SPACE`.
     n_candidates : int, default=16
         The budget. The first candidate is the default structure, which another has to beat by
         more than the validation score's standard error.
@@ -96,6 +97,7 @@ class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
     """
 
     best_estimator_: LDTClassifier
+    classes_: np.ndarray
 
     def __init__(
         self,
@@ -158,11 +160,12 @@ class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
             validation_data = validation_data or X.scoring_sample
         data = read_training_set(self, X, y, sample_weight)
         require_two_classes(data)
+        check_class_weight(self.class_weight, data)
         with seeded(seed, data.device):
             held, splits = self._validation(data, groups, validation_data)
             tokenized = Tokenized(data, template._new_model(data))
             trials: list[Trial] = []
-            winner = Trial(space.decode(space.encode(template.get_params())), [np.nan])
+            winner = Trial({name: getattr(template, name) for name in space.dimensions}, [np.nan])
             if splits:
                 arena = Arena.build(template, tokenized, held, splits, self.scoring)
                 trials = evolve(
@@ -213,7 +216,8 @@ class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
         for name in SHARED_SETTINGS:
             if lowest.get(name) != highest.get(name):
                 raise ValueError(f"All candidates share {name}. Give it one value: [value].")
-        template.set_params(**space.decode(space.encode(defaults)))._check_settings()
+        start = buildable(space.decode(space.encode(defaults)), template)
+        template.set_params(**start)._check_settings()
         if template.linear_share == 1:
             raise ValueError("linear_share=1 leaves no Transformer to search. Use LDTClassifier.")
         return space, template
@@ -254,9 +258,10 @@ class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
             self.fit(X, y, sample_weight)
             if replay is None and (classes is None or np.isin(classes, self.classes_).all()):
                 return self
-        self.classes_ = self.best_estimator_.partial_fit(
-            X, y, classes, sample_weight, replay
-        ).classes_
+        best = self.best_estimator_.set_params(
+            class_weight=self.class_weight, device=self.device, verbose=self.verbose
+        )
+        self.classes_ = best.partial_fit(X, y, classes, sample_weight, replay).classes_
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from sktsdc.data import CondensedSet, Layout, Scaler, chunks, read_collection, regularize
 from sktsdc.training.batches import to_inputs
 from sktsdc.training.estimator import SeriesEstimator
-from sktsdc.training.labelled import Labelled
+from sktsdc.training.labelled import Labelled, merge_classes
 from sktsdc.training.net import Net, holding
 from sktsdc.training.runtime import draw_seed, resolve_device, seeded
 
@@ -40,6 +40,17 @@ def require_two_classes(data: Labelled) -> None:
             f"The training rows hold one class only ({data.classes[present]}). "
             "Pass rows of at least two classes, with weights above zero."
         )
+
+
+def check_class_weight(class_weight: Any, data: Labelled) -> None:
+    """Refuse a misspelt label. A fold may lack a class, so spare keys alone do no harm."""
+    if isinstance(class_weight, dict):
+        named, classes = set(class_weight), set(data.classes.tolist())
+        if named - classes and classes - named:
+            raise ValueError(
+                f"class_weight names {list(named - classes)}, but the classes are "
+                f"{data.classes.tolist()}. Use the labels of y as its keys."
+            )
 
 
 class NetClassifier(ClassifierMixin, SeriesEstimator):
@@ -73,6 +84,7 @@ class NetClassifier(ClassifierMixin, SeriesEstimator):
         self._check_settings()
         data = read_training_set(self, X, y, sample_weight)
         require_two_classes(data)
+        check_class_weight(self.class_weight, data)
         with seeded(draw_seed(self.random_state), data.device):
             return self._keep(data, *self._train(data))
 
@@ -102,11 +114,11 @@ class NetClassifier(ClassifierMixin, SeriesEstimator):
         if replay is not None:
             data = data.joined(read_training_set(self, replay, None, None, data.layout), 1.0)
         if classes is not None:
-            data = data.relabelled(np.union1d(data.classes, classes))
+            data = data.relabelled(merge_classes(data.classes, classes))
         with seeded(draw_seed(self.random_state), data.device):
             if not fitted:
                 return self._keep(data, *self._train(data))
-            data = data.relabelled(np.union1d(data.classes, self.classes_))
+            data = data.relabelled(merge_classes(data.classes, self.classes_))
             data = replace(data, layout=self.layout_, scaler=self.scaler_)
             module = deepcopy(self.net_.module_).to(data.device)
             positions = data.tensor(np.searchsorted(data.classes, self.classes_))

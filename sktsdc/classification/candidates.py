@@ -3,6 +3,7 @@
 import time
 from copy import deepcopy
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,14 @@ from sktsdc.training.runtime import job
 
 MAX_CANDIDATE_STEPS = 600  # a candidate trains for half the final model's steps, up to this
 SHRINK_TOLERANCE = 0.01  # the share by which physical pruning may raise the log-loss
+
+
+def buildable(params: dict[str, Any], template: LDTClassifier) -> dict[str, Any]:
+    """``params`` with the width rounded up to a multiple of the heads, so that any range works."""
+    width, heads = (params.get(name, getattr(template, name)) for name in ("width", "heads"))
+    if "width" in params and isinstance(heads, Integral) and int(heads) > 0:
+        return params | {"width": width + -width % heads}
+    return params
 
 
 @dataclass
@@ -88,6 +97,7 @@ class Arena:
 
     def __call__(self, params: dict[str, Any], seed: int, pruner: Pruner) -> Trial:
         """Train a candidate on every fold, a rung at a time, until the pruner stops it."""
+        params = buildable(params, self.template)
         trial, started = Trial(params), time.perf_counter()
         candidate = clone(self.template).set_params(**params)
         candidate._check_settings()

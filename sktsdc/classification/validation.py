@@ -1,6 +1,7 @@
 """Held-out rows for the search, and how a candidate's logits are scored on them."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def make_folds(data: Labelled, cv: Any, groups: Any) -> list[tuple[np.ndarray, n
     else:
         if cv is None:
             cv = GroupShuffleSplit(1, test_size=VALIDATION_SHARE, random_state=next_seed())
-        elif isinstance(cv, int) and groups is not None:
+        elif isinstance(cv, Integral) and groups is not None:
             cv = StratifiedGroupKFold(cv)
         splitter = check_cv(cv, data.codes, classifier=True)
         splits = list(splitter.split(np.zeros(len(data.X)), data.codes, groups))
@@ -74,7 +75,8 @@ class Judge:
         """Higher is better; minus infinity for a network that has diverged."""
         if not logits.isfinite().all():
             return -np.inf
-        if self.scoring is None:
+        # scikit-learn's log-loss refuses held-out rows that lack a class.
+        if self.scoring in (None, "neg_log_loss"):
             return -float(self.log_losses(logits))
         weights = {"sample_weight": self.weights} if np.ptp(self.weights) else {}
         probabilities, labels = logits.double().softmax(1).numpy(), self.classes[self.codes]

@@ -137,7 +137,8 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
         with seeded(draw_seed(self.random_state), device):
             data = ScaledWindows.measure(train, device)
             model = new_model(data, source.lookback, encoder)
-            return self._train(model, [data], valid and data.like(valid), source, self.linear)
+            held = None if valid is None else data.like(valid)
+            return self._train(model, [data], held, source, self.linear)
 
     def partial_fit(self, X: Any, y: Any = None, replay: CondensedSet | None = None) -> Self:
         """Train further on new data, given as in `fit`.
@@ -159,7 +160,8 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
         if replay is not None:
             parts.append(data.like(read_update(self, replay, None, self.source_)[0]))
         with seeded(draw_seed(self.random_state), device):
-            return self._train(model, parts, valid and data.like(valid), self.source_, False)
+            held = None if valid is None else data.like(valid)
+            return self._train(model, parts, held, self.source_, False)
 
     def _check_settings(self) -> None:
         self._check_counts("max_steps")
@@ -235,8 +237,9 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
         history, wrap = self._history(X)
         if (calibration := self.calibration_) is None:
             raise ValueError(
-                "No windows were held out, so intervals cannot be calibrated. Fit on at least 200 "
-                "windows with validation_fraction > 0, or on a CondensedSet with a scoring sample."
+                "No windows were held out in the last fit or partial_fit, so intervals cannot be "
+                "calibrated. Give it at least 200 windows with validation_fraction > 0, or a "
+                "CondensedSet with a scoring sample."
             )
         continued = self.net_.module_.continued
         lower, upper = self._forecast(

@@ -27,9 +27,9 @@ class ForecastModel(nn.Module):
     """Scaled windows ``(cases, channels, lookback)`` to ``(cases, targets, horizon)``.
 
     A target that continues an input channel gets that channel's level, a linear map of its centred
-    history (``own``) and the TSFE of it. Unless every channel is forecast that way, a linear map
-    of all channels (``cross``) is added. Targets that continue no channel get that and a TSFE
-    whose head reads all channels.
+    history (``own``) and the TSFE of it. Unless every channel is forecast that way, once each, a
+    linear map of all channels (``cross``) is added. Targets that continue no channel get that and a
+    TSFE whose head reads all channels.
 
     Parameters
     ----------
@@ -58,7 +58,7 @@ class ForecastModel(nn.Module):
         self.config |= {"n_targets": n_targets, "horizon": horizon}
         self.config |= {"continued": continued, "encoder": encoder}
         self.continued, self.shape = continued, (n_targets, horizon)
-        self.crossed = continued is None or n_targets < n_channels
+        self.crossed = continued is None or sorted(continued) != list(range(n_channels))
         if self.crossed:
             self.register_buffer(
                 "bins", recency_bins(lookback, max(1, CROSS_FEATURES // n_channels))
@@ -85,7 +85,7 @@ class ForecastModel(nn.Module):
     def scale_network(self, share: float) -> None:
         """Multiply what the TSFE adds to the forecast."""
         for weights in self.network.head.parameters():
-            weights *= share
+            weights.mul_(share)
 
     def own_path(self, x: Tensor) -> Tensor:
         """Single-channel windows ``(..., lookback)`` to their level plus the linear forecast."""

@@ -16,7 +16,8 @@ TRANSFORMER_SHARPNESS = 1.6
 
 def blend(transformer: Any, linear: Any, linear_share: float, temperature: float = 1.0) -> Tensor:
     """Mix the two heads' logits; a head with no share is not looked at."""
-    logits = 0 if linear_share == 1 else (1 - linear_share) * TRANSFORMER_SHARPNESS * transformer
+    weight = (1 - linear_share) * TRANSFORMER_SHARPNESS
+    logits: Any = 0 if linear_share == 1 else weight * transformer
     return (logits if linear_share == 0 else logits + linear_share * linear) / temperature
 
 

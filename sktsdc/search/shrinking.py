@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,7 +14,7 @@ HIDDEN_SHARES = (0.75, 0.5, 0.25)
 COMPONENT_SHARES = (0.75, 0.5)
 
 
-def _rebuilt(network: LDT, state: dict[str, Tensor], **changes: object) -> LDT:
+def _rebuilt(network: LDT, state: dict[str, Tensor], **changes: Any) -> LDT:
     smaller = LDT(**(network.config | changes)).to(network.head.weight.device)
     smaller.load_state_dict(state)
     return smaller.eval()

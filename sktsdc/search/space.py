@@ -19,7 +19,12 @@ class Choice:
         return self.values[min(int(u * len(self.values)), len(self.values) - 1)]
 
     def encode(self, value: Any) -> float:
-        return (self.values.index(value) + 0.5) / len(self.values) if value in self.values else 0.5
+        if value not in self.values:
+            numbers = [v for v in self.values if isinstance(v, Real)]
+            if not (numbers and isinstance(value, Real)):
+                return 0.5
+            value = min(numbers, key=lambda number: abs(float(number) - float(value)))
+        return (self.values.index(value) + 0.5) / len(self.values)
 
 
 class Interval:

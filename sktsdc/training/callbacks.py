@@ -52,10 +52,16 @@ class Progress(Callback):
 
 
 class RefuseDivergence(Callback):
-    """Raise rather than hand back weights that are not finite."""
+    """Raise rather than hand back a network whose weights or outputs are not finite."""
 
+    def on_batch_begin(self, net: Any, batch: Any = None, **_: Any) -> None:
+        self.inputs_ = batch[0]
+
+    @torch.no_grad()
     def on_train_end(self, net: Any, **_: Any) -> None:
-        if not all(weights.isfinite().all() for weights in net.module_.parameters()):
+        # Weights can be finite and still so large that the output overflows.
+        values = *net.module_.parameters(), net.module_(self.inputs_)
+        if not all(value.isfinite().all() for value in values):
             raise ValueError(f"Training diverged at learning_rate={net.lr}. Pass a lower one.")
 
 

@@ -67,7 +67,7 @@ class SeriesEstimator(BaseEstimator):
             )
         if "net_" in state:
             state["net_"] = unpack_net(state["net_"])
-        vars(self).update(state)
+        self.__dict__.update(state)
 
     def _set_fitted(self, layout: Layout, **attributes: Any) -> None:
         """Replace all fitted attributes at once, so that an interrupted fit changes nothing."""
@@ -76,7 +76,7 @@ class SeriesEstimator(BaseEstimator):
             attributes["feature_names_in_"] = np.array(layout.feature_names, dtype=object)
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        vars(self).update(attributes)
+        self.__dict__.update(attributes)
 
     def _check_counts(self, *names: str, least: int = 1, optional: bool = False) -> None:
         for name in names:

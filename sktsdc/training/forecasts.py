@@ -41,7 +41,7 @@ def fit_linear(
     """Add to each linear path the ridge solution for what it misses; a second call updates."""
 
     def solve(problem: Callable[[Tensor, Tensor], Problem], single: bool) -> Tensor:
-        held = valid and problem(*valid.sample(RIDGE_VALUES // 4, single))
+        held = None if valid is None else problem(*valid.sample(RIDGE_VALUES // 4, single))
         return fit_ridge([problem(*part.sample(RIDGE_VALUES, single)) for part in parts], held)
 
     if model.continued is not None:

@@ -29,6 +29,15 @@ def stratified_holdout(codes: np.ndarray, rows: np.ndarray, size: int) -> tuple[
     return rows[:cut], rows[cut:]
 
 
+def merge_classes(known: np.ndarray, more: Any) -> np.ndarray:
+    """The sorted union of two sets of labels. NumPy's would turn numbers into strings."""
+    if len({isinstance(label, str) for label in (*known, *more)}) > 1:
+        raise ValueError(
+            f"The labels {known} and {more} mix strings and numbers. Pass labels of one kind."
+        )
+    return np.union1d(known, more)
+
+
 @dataclass(eq=False)
 class Labelled:
     """Series with labels and weights.
@@ -90,7 +99,16 @@ class Labelled:
 
     def weigh_classes(self, class_weight: Any) -> None:
         """Multiply the rows' weights by scikit-learn's ``class_weight``."""
-        if class_weight is not None:
+        if isinstance(class_weight, dict):
+            # Looked up here: scikit-learn reads the label "1" as the number 1.
+            factors = np.array([class_weight.get(label, 1) for label in self.classes], float)
+            self.weights *= factors[self.codes]
+            if not (np.isfinite(factors).all() and factors.min() >= 0 and self.weights.any()):
+                raise ValueError(
+                    f"class_weight={class_weight} is unusable. Pass finite, non-negative weights "
+                    "that leave some rows above zero."
+                )
+        elif class_weight is not None:
             present, codes = np.unique(self.codes[self.rows], return_inverse=True)
             classes = self.classes[present]
             factors = compute_class_weight(
@@ -103,7 +121,7 @@ class Labelled:
 
     def joined(self, other: "Labelled", weight: float) -> "Labelled":
         """These rows, then those of ``other`` with ``weight`` times these rows' total weight."""
-        classes = np.union1d(self.classes, other.classes)
+        classes = merge_classes(self.classes, other.classes)
         parts = [self.relabelled(classes), other.relabelled(classes)]
         X = np.full(
             (len(self.X) + len(other.X), *np.maximum(*(p.X.shape[1:] for p in parts))), np.nan

@@ -35,7 +35,7 @@ class ScaledWindows(Sampler):
 
     @property
     def independent(self) -> bool:
-        return self.continued is not None and len(self.continued) >= self.windows.X.shape[1]
+        return sorted(self.continued or ()) == list(range(self.windows.X.shape[1]))
 
     @property
     def n_targets(self) -> int:
