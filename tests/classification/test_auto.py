@@ -1,0 +1,203 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_array_equal
+from sklearn.metrics import get_scorer, log_loss
+from sklearn.model_selection import KFold
+
+from sktsdc import AutoLDTClassifier, CondensedSet, LDTClassifier
+from sktsdc.classification.candidates import Arena, Outcome
+from sktsdc.classification.validation import Judge, make_folds
+from sktsdc.data import Source, read_collection
+from sktsdc.search.pruning import RUNGS, Trial
+from sktsdc.training.labelled import Labelled
+
+pytestmark = pytest.mark.usefixtures("few_kernels")
+SPACE = {"width": [8, 16], "learning_rate": (1e-4, 0.05)}
+
+
+def auto(**options):
+    defaults = {"search_space": SPACE, "n_candidates": 3, "max_steps": 4, "random_state": 0}
+    return AutoLDTClassifier(**defaults | options)
+
+
+def results(clf):
+    return pd.DataFrame(clf.search_results_)
+
+
+def folds(X, y, cv=None, groups=None):
+    return make_folds(Labelled.read(X, y, None, torch.device("cpu"), "test"), cv, groups)
+
+
+def test_the_results_load_into_a_frame_that_shows_the_winner_and_the_work_saved(waves):
+    X, y = waves(40, noise=1)
+    clf = auto(n_candidates=11).fit(X, y)
+    table = results(clf)
+    (winner,) = table[table.selected].itertuples()
+    assert (winner.score, winner.param_width) == (clf.best_score_, clf.best_params_["width"])
+    assert clf.best_params_.items() <= clf.best_estimator_.get_params().items()
+    assert (len(table), table.status[0], winner.pruned) == (11, "completed", False)
+    assert table.pruned.any()
+    assert_array_equal(table.pruned, table.steps < RUNGS)
+    assert_array_equal(table.steps, table.rung_scores.map(len))
+
+
+def test_without_pruning_every_candidate_completes(waves):
+    table = results(auto(pruning=False).fit(*waves(noise=1)))
+    assert table.status.tolist() == ["completed"] * 3
+
+
+def test_the_default_space_starts_at_the_default_structure(waves):
+    table, defaults = results(auto(search_space=None).fit(*waves())), LDTClassifier().get_params()
+    for name in ("depth", "width", "heads", "noise", "learning_rate", "weight_decay"):
+        assert table[f"param_{name}"][0] == defaults[name]
+
+
+def test_a_search_out_of_time_returns_its_best(waves):
+    clf = auto(max_seconds=0).fit(*waves())
+    assert results(clf).status.tolist() == ["out of time"]
+    assert clf.score(*waves(seed=1)) == 1
+
+
+def test_a_diverging_candidate_is_recorded_and_loses(waves):
+    space = {"width": [8], "learning_rate": [0.005, 1e30]}
+    clf = auto(search_space=space, strategy="random", n_candidates=6).fit(*waves())
+    assert "diverged" in clf.search_results_["status"]
+    assert clf.best_params_["learning_rate"] == 0.005
+
+
+def test_a_range_of_widths_is_searched_in_multiples_of_the_heads(waves):
+    space = {"width": (9, 30), "heads": [2, 4]}
+    table = results(auto(search_space=space, n_candidates=6).fit(*waves()))
+    assert not (table.param_width % table.param_heads).any()
+    assert table.param_width.nunique() > 1
+
+
+@pytest.mark.parametrize(
+    ("space", "cause"),
+    [
+        ({"layers": [1]}, "layers"),
+        ({"embedding": ["patch", "convolution"]}, "share embedding"),
+        ({"linear_share": [1]}, "no Transformer"),
+        ({"heads": [0]}, "heads"),
+    ],
+)
+def test_an_impossible_space_is_refused(waves, space, cause):
+    with pytest.raises(ValueError, match=cause):
+        auto(search_space=space).fit(*waves())
+
+
+def test_the_transformer_can_be_searched_alone_on_patches(waves):
+    space = SPACE | {"embedding": ["patch"], "linear_share": [0]}
+    module = auto(search_space=space).fit(*waves()).best_estimator_.net_.module_
+    assert (module.readout, module.features) == (None, None)
+
+
+def test_the_default_is_kept_unless_clearly_beaten():
+    codes = np.arange(40) % 2
+    right = torch.eye(2)[codes]
+    judge = Judge(np.arange(2), codes, np.ones(40))
+    arena = Arena(None, None, None, None, [], judge)
+    lucky = right * torch.tensor([3.0] * 24 + [0.0] * 16)[:, None]
+    default, noisy, clear = (
+        Trial({}, [judge.score(logits)], result=Outcome(None, {}, logits))
+        for logits in (right, lucky, 1.2 * right)
+    )
+    assert noisy.score > default.score
+    assert arena.winner([default, noisy]) is default
+    assert arena.winner([default, clear]) is clear
+    clear.status = "trailing"
+    assert arena.winner([default, clear]) is default
+
+
+def test_physical_pruning_leaves_fewer_parameters_and_a_smaller_pickle(waves):
+    options = {"search_space": {"width": [16]}, "n_candidates": 1}
+    small, whole = (auto(shrink=shrink, **options).fit(*waves()) for shrink in (True, False))
+
+    def size(clf):
+        return sum(weights.numel() for weights in clf.best_estimator_.net_.module_.parameters())
+
+    assert size(small) < 0.9 * size(whole)
+    assert len(pickle.dumps(small)) < 0.95 * len(pickle.dumps(whole))
+    assert small.score(*waves(seed=1)) == 1
+
+
+def test_scores_equal_scikit_learns_weighted_metrics(fixed_seed):
+    classes, codes, weights = np.array(["a", "b", "c"]), np.arange(9) % 3, np.arange(1.0, 10)
+    logits = torch.randn(9, 3)
+    loss = log_loss(codes, logits.double().softmax(1).numpy(), sample_weight=weights)
+    accuracy = weights @ (logits.argmax(1).numpy() == codes) / 45
+    for scoring, expected in (
+        (None, -loss),
+        (get_scorer("neg_log_loss"), -loss),
+        ("accuracy", accuracy),
+    ):
+        assert Judge(classes, codes, weights, scoring).score(logits) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("scoring", ["accuracy", "roc_auc", "f1_macro"])
+def test_a_scorer_sets_the_scale_of_the_best_score(waves, scoring):
+    X, y = waves()
+    assert auto(scoring=scoring, n_candidates=1).fit(X, np.array(["a", "b"])[y]).best_score_ == 1
+
+
+def test_log_loss_is_defined_when_a_class_is_too_small_to_hold_out(waves):
+    X, y = waves()
+    y[0] = 2
+    assert -1 < auto(scoring="neg_log_loss", n_candidates=1).fit(X, y).best_score_ < 0
+
+
+def test_a_candidate_trains_on_every_fold(waves):
+    assert results(auto(cv=KFold(3), n_candidates=1).fit(*waves())).steps[0] == 3 * RUNGS
+
+
+def test_explicit_splits_are_used_as_given(waves):
+    ((train, held),) = folds(*waves(), cv=[(np.arange(24) < 20, [22, 23])])
+    assert (train.tolist(), held.tolist()) == (list(range(20)), [22, 23])
+
+
+@pytest.mark.parametrize(("cv", "count"), [(None, 1), (3, 3), (np.int64(3), 3)])
+def test_a_group_stays_on_one_side_of_each_split(waves, fixed_seed, cv, count):
+    groups = np.arange(24) // 2 % 6
+    splits = folds(*waves(), cv, groups)
+    assert [set(groups[a]) & set(groups[b]) for a, b in splits] == [set()] * count
+
+
+def test_fit_passes_groups_to_the_splitter(waves):
+    with pytest.raises(ValueError, match="inconsistent numbers"):
+        auto().fit(*waves(), groups=[0, 1])
+
+
+def test_validation_rows_are_scored_and_never_trained_on(waves):
+    (X, y), (X_held, y_held) = waves(), waves(200, seed=1)
+    options = {"n_candidates": 1, "shrink": False, "scoring": "accuracy"}
+    honest = auto(**options).fit(X, y, validation_data=(X_held, y_held))
+    source = Source("classification", read_collection(X, owner="test")[1])
+    lying = auto(**options).fit(
+        CondensedSet(X=X, y=y, source=source, scoring_sample=(2 * X_held, 1 - y_held))
+    )
+    assert honest.best_score_ == 1
+    assert lying.best_score_ < 0.6
+    first, second = (c.best_estimator_.net_.module_.state_dict() for c in (honest, lying))
+    assert all(torch.equal(first[name], second[name]) for name in first)
+
+
+def test_validation_rows_of_an_unknown_class_are_refused(waves):
+    with pytest.raises(ValueError, match=r"classes \[2\]"):
+        auto().fit(*waves(), validation_data=waves(classes=3))
+
+
+def test_with_no_row_to_spare_nothing_is_searched(waves):
+    clf = auto().fit(*waves(2))
+    assert np.isnan(clf.best_score_)
+    assert results(clf).empty
+
+
+def test_two_jobs_give_the_result_of_one(waves):
+    X, y = waves(noise=1)
+    one, two = (auto(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2))
+    assert one.search_results_["rung_scores"] == two.search_results_["rung_scores"]
+    assert_array_equal(one.predict_proba(X), two.predict_proba(X))
