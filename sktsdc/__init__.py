@@ -1,7 +1,30 @@
 """Condense, classify and forecast time series with scikit-learn estimators."""
 
-from sktsdc.classification.auto import AutoLDTClassifier
+from sktsdc.classification.auto import SEARCH_SPACE, AutoLDTClassifier
 from sktsdc.classification.ldt import LDTClassifier
 from sktsdc.classification.tsfe import TSFEClassifier
+from sktsdc.condensation.adapters import CondensingSampler, TrainOnCondensed
+from sktsdc.condensation.baselines import GradientMatchingCondenser, TrajectoryMatchingCondenser
+from sktsdc.condensation.coresets import CoresetCondenser
+from sktsdc.condensation.timedc import PAPER_METHOD, TimeDCCondenser
 from sktsdc.data import CondensedSet, make_windows
+from sktsdc.export import export_onnx
 from sktsdc.forecasting.tsfe import TSFEForecaster
+
+__all__ = [
+    "PAPER_METHOD",
+    "SEARCH_SPACE",
+    "AutoLDTClassifier",
+    "CondensedSet",
+    "CondensingSampler",
+    "CoresetCondenser",
+    "GradientMatchingCondenser",
+    "LDTClassifier",
+    "TSFEClassifier",
+    "TSFEForecaster",
+    "TimeDCCondenser",
+    "TrainOnCondensed",
+    "TrajectoryMatchingCondenser",
+    "export_onnx",
+    "make_windows",
+]

@@ -1,7 +1,6 @@
 """Read forecasting input, dated or ready-made, for `fit`, `predict` and `score`."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -87,7 +86,7 @@ def read_history(
     history = _read_windows(X, source, owner)
     if source.layout.ragged:
         history = right_align(history, source.lookback)
-    return history, partial(_restore_targets, source.target_ndim)
+    return history, source.restore
 
 
 def read_scoring(X: Any, y: Any, source: Source, *, owner: str) -> Windows:
@@ -135,7 +134,3 @@ def _ready_made(X: np.ndarray, y: np.ndarray, source: Source) -> Windows:
         rows = rows[~np.concatenate([np.isnan(y[part]).all(axis=(1, 2)) for part in parts])]
     align_to = source.lookback if source.layout.ragged else None
     return Windows(X, y, rows, source.target_channels, align_to=align_to)
-
-
-def _restore_targets(ndim: int | None, values: np.ndarray) -> np.ndarray:
-    return values[:, 0, 0] if ndim == 1 else values[:, 0] if ndim == 2 else values

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from sktsdc.data.collections import Layout
 from sktsdc.data.frequency import season_of
 
@@ -66,3 +68,8 @@ class Source:
     def lookback(self) -> int:
         """Steps in an input window."""
         return self.layout.length
+
+    def restore(self, targets: np.ndarray) -> np.ndarray:
+        """Drop the axes of (cases, targets, horizon) that the given targets did not have."""
+        ndim = self.target_ndim
+        return targets[:, 0, 0] if ndim == 1 else targets[:, 0] if ndim == 2 else targets

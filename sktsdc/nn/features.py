@@ -21,11 +21,15 @@ CHANNELS_PER_SCALE = 12  # unless more are needed to reach every channel
 CACHE_VALUES = 2**20
 
 
+def difference(x: Tensor) -> Tensor:
+    """Each step less the one before, with a zero first."""
+    return x - torch.cat([x[..., :1], x[..., :-1]], -1)
+
+
 def views(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The series ``(cases, channels, time)``, its difference and its log amplitude spectrum."""
-    difference = x - torch.cat([x[..., :1], x[..., :-1]], -1)
     power = torch.view_as_real(torch.fft.rfft(x, norm="ortho")).square().sum(-1)
-    return x, difference, torch.log(power.sqrt() + 0.03)
+    return x, difference(x), torch.log(power.sqrt() + 0.03)
 
 
 def dilations(length: int, count: int) -> list[int]:
@@ -34,14 +38,14 @@ def dilations(length: int, count: int) -> list[int]:
     return np.unique(np.geomspace(1, widest, count).astype(int)).tolist()
 
 
-def dilated_windows(x: Tensor, dilation: int, positions: int) -> Tensor:
-    """Smooth ``(cases, channels, time)`` at the dilation's scale and cut evenly spread windows.
+def dilated_windows(x: Tensor, dilation: int, positions: int, smooth: bool = True) -> Tensor:
+    """Cut evenly spread windows of ``(cases, channels, time)``, smoothed at the dilation's scale.
 
     Smoothing stops a wide kernel from aliasing, so few positions describe it well.
     Returns ``(cases, positions, channels, TAPS)``, zero-padded at both ends.
     """
     length = x.shape[-1]
-    if dilation > 1:
+    if smooth and dilation > 1:
         padded = F.pad(x, (dilation // 2, (dilation - 1) // 2), mode="replicate")
         x = F.avg_pool1d(padded, dilation, 1)
     starts = torch.arange(positions, device=x.device) * (length - 1) // max(1, positions - 1)

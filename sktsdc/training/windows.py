@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sktsdc.data import Scaler, Windows, fit_scalers
+from sktsdc.data import Scaler, Windows, chunks, fit_scalers
 from sktsdc.training.batches import Sampler, to_inputs
 
 
@@ -72,8 +72,15 @@ class ScaledWindows(Sampler):
         items = np.arange(count)
         if wanted < count:
             items = torch.randint(count, (wanted,)).unique().numpy()
-        parts = np.array_split(items, -(-len(items) * 16 // wanted))
-        read = [self.single(part) if single else self.whole(part) for part in parts if len(part)]
+        return self.read(items, single)
+
+    def read(self, items: np.ndarray, single: bool = False) -> tuple[Tensor, Tensor]:
+        """Many items, gathered in parts so that no float64 copy of them all is made."""
+        X = self.windows.X[0]
+        parts = [
+            items[part] for part in chunks(len(items), X.shape[1] if single else X.size, 2**20)
+        ]
+        read = [self.single(part) if single else self.whole(part) for part in parts]
         return torch.cat([x for x, _ in read]), torch.cat([y for _, y in read])
 
 

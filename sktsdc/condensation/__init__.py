@@ -1,0 +1,1 @@
+"""The condensers, their loss terms and their one loop."""

@@ -1,0 +1,154 @@
+"""Put a condenser in front of other libraries' models."""
+
+from copy import deepcopy
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier, is_regressor
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from sktsdc.condensation.timedc import TimeDCCondenser
+from sktsdc.training.estimator import SeriesEstimator
+
+
+def _fresh(condenser: Any) -> Any:
+    return TimeDCCondenser() if condenser is None else clone(condenser)
+
+
+def _plain_rows(condenser: Any) -> tuple[Any, np.ndarray]:
+    """A fitted condenser's rows, as a frame if the data was one with named columns."""
+    if condenser.source_.frame:
+        raise ValueError(
+            "Other libraries' models cannot read a dated frame. Cut it into X and y with "
+            "make_windows, or use TSFEForecaster."
+        )
+    X, names = condenser.condensed_set_.X, condenser.source_.layout.feature_names
+    return pd.DataFrame(X, columns=names) if names else X, condenser.y_condensed_
+
+
+def _delegated(name: str) -> Any:
+    def method(self: "TrainOnCondensed", X: Any, *args: Any, **kwargs: Any) -> Any:
+        check_is_fitted(self)
+        return getattr(self.estimator_, name)(self.condenser_.transform(X), *args, **kwargs)
+
+    method.__name__, method.__doc__ = name, f"Call the fitted estimator's ``{name}``."
+    return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), name))(
+        method
+    )
+
+
+class TrainOnCondensed(MetaEstimatorMixin, BaseEstimator):
+    """Fits any estimator on the condensed set, and predicts with it on data as it comes.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A classifier or a regressor, which sets the condenser's task.
+    condenser : condenser, optional
+        Defaults to ``TimeDCCondenser()``.
+
+    Attributes
+    ----------
+    estimator_, condenser_
+        The fitted clones.
+
+    Examples
+    --------
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> from sktsdc import CoresetCondenser
+    >>> from sktsdc.datasets import make_classification_series
+    >>> X, y = make_classification_series(100, random_state=0)
+    >>> model = TrainOnCondensed(KNeighborsClassifier(1), CoresetCondenser(10)).fit(X[:, 0], y)
+    >>> model.estimator_.n_samples_fit_
+    10
+    """
+
+    def __init__(self, estimator: Any, condenser: Any = None):
+        self.estimator = estimator
+        self.condenser = condenser
+
+    def __sklearn_tags__(self) -> Tags:
+        return deepcopy(get_tags(self.estimator))
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Condense, with ``sample_weight`` if given, and fit the estimator on the result."""
+        condenser, estimator = _fresh(self.condenser), clone(self.estimator)
+        if is_classifier(estimator) or is_regressor(estimator):
+            condenser.set_params(
+                task="classification" if is_classifier(estimator) else "forecasting"
+            )
+        condensed = condenser.fit_transform(X, y, sample_weight)
+        if isinstance(estimator, SeriesEstimator):
+            estimator.fit(condensed)
+        elif y is None and condenser.whole_layout_:
+            raise ValueError("TrainOnCondensed requires y to be passed, but the target y is None.")
+        else:
+            estimator.fit(*_plain_rows(condenser))
+        self.estimator_, self.condenser_ = estimator, condenser
+        return self
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.estimator_.classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.condenser_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self.condenser_.feature_names_in_
+
+    predict = _delegated("predict")
+    predict_proba = _delegated("predict_proba")
+    predict_interval = _delegated("predict_interval")
+    decision_function = _delegated("decision_function")
+
+    def score(self, X: Any, y: Any = None, **params: Any) -> float:
+        """Call the fitted estimator's ``score``."""
+        check_is_fitted(self)
+        return self.estimator_.score(self.condenser_.transform(X), y, **params)
+
+
+class CondensingSampler(BaseEstimator):
+    """A condenser as a step of imbalanced-learn's Pipeline, which skips it in ``predict``.
+
+    Parameters
+    ----------
+    condenser : condenser, optional
+        Defaults to ``TimeDCCondenser()``.
+
+    Attributes
+    ----------
+    condenser_
+        The fitted clone.
+
+    Examples
+    --------
+    >>> from sktsdc import CoresetCondenser
+    >>> from sktsdc.datasets import make_classification_series
+    >>> X, y = make_classification_series(100, random_state=0)
+    >>> CondensingSampler(CoresetCondenser(10)).fit_resample(X, y)[1].shape
+    (10,)
+    """
+
+    def __init__(self, condenser: Any = None):
+        self.condenser = condenser
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(_fresh(self.condenser)).input_tags
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit a clone of the condenser."""
+        self.condenser_ = _fresh(self.condenser).fit(X, y, sample_weight)
+        self.n_features_in_ = self.condenser_.n_features_in_
+        return self
+
+    def fit_resample(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, np.ndarray]:
+        """Fit, and return the condensed series and their targets."""
+        return _plain_rows(self.fit(X, y, sample_weight).condenser_)

@@ -1,0 +1,219 @@
+"""The condensers' contract with scikit-learn."""
+
+import math
+import warnings
+from dataclasses import KW_ONLY, dataclass, field, replace
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from sktsdc.condensation.inputs import ClassInput, Earlier, ForecastInput
+from sktsdc.condensation.problem import Problem
+from sktsdc.condensation.selection import allocate
+from sktsdc.data import (
+    CondensedSet,
+    Layout,
+    Source,
+    digest,
+    infer_task,
+    read_collection,
+    read_history,
+)
+from sktsdc.training.estimator import SeriesEstimator
+from sktsdc.training.runtime import draw_seed, resolve_device, seeded
+
+
+@dataclass
+class Result:
+    """A condensed set in the pool's scale, the rows that it started from, and what comes with it."""
+
+    x: Tensor
+    y: Tensor
+    rows: np.ndarray | None = None
+    soft_labels: np.ndarray | None = None
+    share_held: bool = False
+    curves: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(eq=False, repr=False)
+class BaseCondenser(TransformerMixin, SeriesEstimator, auto_wrap_output_keys=None):
+    """Reads either task and keeps the contract; a subclass writes `_condense`."""
+
+    n_series: int | float = 50
+    _: KW_ONLY
+    task: str = "auto"
+    allocation: str = "proportional"
+    horizon: int | None = None
+    lookback: int | None = None
+    target: Any = None
+    id_column: Any = "unique_id"
+    time_column: Any = None
+    device: str = "auto"
+    random_state: Any = None
+
+    if TYPE_CHECKING:  # Outside this block they would become parameters.
+        X_condensed_: np.ndarray = field(init=False)
+        y_condensed_: np.ndarray = field(init=False)
+        soft_labels_: np.ndarray | None = field(init=False)
+        mass_: np.ndarray = field(init=False)
+        source_: Source = field(init=False)
+        whole_layout_: Layout | None = field(init=False)
+
+    def _check_settings(self) -> None:
+        self._check_choice("allocation", ("proportional", "balanced"))
+        self._check_counts("horizon", "lookback", optional=True)
+        count = isinstance(self.n_series, Integral) and self.n_series >= 1
+        if not count and not (isinstance(self.n_series, Real) and 0 < self.n_series <= 1):
+            raise ValueError(
+                f"n_series={self.n_series!r}. Pass a count from 1 or a fraction up to 1.0."
+            )
+
+    def _holds_out(self) -> bool:
+        return False
+
+    def _seed(self) -> int:
+        return draw_seed(self.random_state)
+
+    def _condense(self, problem: Problem, quotas: np.ndarray) -> Result:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Condense labelled series, windows with their futures, a dated frame, or bare series.
+
+        Parameters
+        ----------
+        X : array-like of shape (cases, time) or (cases, channels, time), list, or dated frame
+        y : array-like, optional
+            Labels or forecast targets. With none, a dated frame is windowed, and the last
+            ``horizon`` steps (by default a quarter) of other series are their targets.
+        sample_weight : array-like of shape (cases,), optional
+            Weights shape the condensed set, whose own rows then all weigh the same.
+        """
+        self._fit(X, y, sample_weight, None)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fold new data into the condensed set, which keeps its size. New classes may arrive.
+
+        The set so far counts for as many rows as it has replaced; nothing else is remembered.
+        """
+        fitted = hasattr(self, "X_condensed_")
+        self._fit(X, y, sample_weight, Earlier(self.condensed_set_, self.mass_) if fitted else None)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> CondensedSet:
+        """Fit, and return the `CondensedSet` that this package's estimators train on."""
+        sample = self._fit(X, y, sample_weight, None)
+        return replace(self.condensed_set_, y_digest=digest(y), scoring_sample=sample)
+
+    def transform(self, X: Any = None) -> Any:
+        """With no argument, return the condensed series; else check ``X`` and return it unchanged."""
+        check_is_fitted(self)
+        if X is None:
+            return self.X_condensed_
+        owner = type(self).__name__
+        if self.source_.frame:
+            read_history(X, self.source_, owner=owner)
+        else:
+            layout = self.source_.layout
+            # Fitted on whole series, it also passes on their pasts, for a forecaster to read.
+            if self.whole_layout_ and read_collection(X, owner=owner)[1].length != layout.length:
+                layout = self.whole_layout_
+            read_collection(X, layout, owner=owner)
+        return X
+
+    def set_output(self, *, transform: Any = None) -> Self:
+        """Do nothing: `transform` returns its input in whatever container it came."""
+        return self
+
+    @property
+    def condensed_set_(self) -> CondensedSet:
+        """The fitted set, without a scoring sample: to save, to train on, or to replay."""
+        check_is_fitted(self)
+        X, y = self.X_condensed_, self.y_condensed_
+        if self.whole_layout_ is not None:
+            X = X[..., : self.source_.lookback]
+        return CondensedSet(X=X, y=y, source=self.source_, soft_labels=self.soft_labels_)
+
+    def _budget(self, n_rows: int, n_classes: int, earlier: Earlier | None) -> int:
+        budget = int(self.n_series)
+        if not isinstance(self.n_series, Integral):
+            budget = len(earlier.condensed) if earlier else math.ceil(self.n_series * n_rows)
+        if budget < n_classes:
+            warnings.warn(
+                f"n_series={self.n_series} cannot hold {n_classes} classes, so each gets one series.",
+                stacklevel=4,
+            )
+        return max(budget, n_classes)
+
+    def _fit(self, X: Any, y: Any, weights: Any, earlier: Earlier | None) -> Any:
+        """Set the fitted attributes; return the scoring sample, which is not among them."""
+        self._check_settings()
+        device, owner = resolve_device(self.device), type(self).__name__
+        task = earlier.condensed.source.task if earlier else infer_task(y, self.task)
+        data = (
+            ClassInput(X, y, weights, earlier, device, owner)
+            if task == "classification"
+            else ForecastInput(self, X, y, weights, earlier, device)
+        )
+        budget = self._budget(data.n_rows, len(data.mass), earlier)
+        source, soft_labels, curves, sample = data.source, None, {}, None
+        if budget >= data.n_rows:
+            warnings.warn(
+                f"n_series={self.n_series} is no fewer than the {data.n_rows} rows, so the data is "
+                "kept as it is.",
+                stacklevel=3,
+            )
+            (series, targets), n_real = data.as_it_is(), data.n_rows
+        else:
+            with seeded(self._seed(), device):
+                problem = data.problem(budget, self._holds_out())
+                available = np.bincount(problem.codes, minlength=len(problem.mass))
+                quotas = allocate(problem.mass, available, budget, self.allocation == "balanced")
+                result = self._condense(problem, quotas)
+            series, targets, n_real = _in_user_units(problem, result)
+            source, soft_labels, curves = problem.source, result.soft_labels, result.curves
+            if result.share_held and problem.held:
+                sample = _in_user_shapes(*problem.restore(*problem.held), source)
+        series, targets = _in_user_shapes(series, targets, source)
+        if data.whole_layout is not None:
+            series = np.concatenate([series, targets], -1)
+        self._set_fitted(
+            data.whole_layout or source.layout,
+            X_condensed_=series,
+            y_condensed_=targets,
+            soft_labels_=soft_labels,
+            n_real_rows_=n_real,
+            loss_curves_=curves,
+            mass_=data.mass,
+            source_=source,
+            whole_layout_=data.whole_layout,
+        )
+        return sample
+
+
+def _in_user_units(problem: Problem, result: Result) -> tuple[np.ndarray, np.ndarray, int]:
+    """Undo the scaling; series that never moved come back exactly, and are counted."""
+    series, targets = problem.restore(result.x, result.y)
+    if result.rows is None:
+        return series, targets, 0
+    real, real_targets = problem.originals(result.rows)
+    same = (result.x == problem.x[result.rows]).flatten(1).all(1).cpu().numpy()
+    series[same] = np.where(np.isnan(real), series, real)[same]
+    kept = (
+        result.y.isclose(problem.y[result.rows], 0, 0, equal_nan=True)
+        .flatten(1)
+        .all(1)
+        .cpu()
+        .numpy()
+    )
+    targets[kept] = real_targets[kept]
+    return series, targets, int(same.sum())
+
+
+def _in_user_shapes(X: np.ndarray, y: np.ndarray, source: Source) -> tuple[np.ndarray, np.ndarray]:
+    return source.layout.restore(X), y if source.task == "classification" else source.restore(y)

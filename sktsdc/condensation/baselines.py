@@ -1,0 +1,54 @@
+"""The TimeDC paper's two optimising baselines."""
+
+from dataclasses import dataclass
+
+from sktsdc.condensation.loop import Term
+from sktsdc.condensation.matching import GradientMatching, TrajectoryMatching
+from sktsdc.condensation.optimising import ExpertCondenser, OptimisingCondenser, trajectory_term
+from sktsdc.condensation.problem import Problem
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class GradientMatchingCondenser(OptimisingCondenser):
+    """DC (Zhao et al., 2021): match a TSFE's gradients on real and synthetic batches.
+
+    Its parameters and attributes mean what they do in `TimeDCCondenser`. It shares that
+    condenser's start and natural movement by default, because they serve it better than its
+    published ``init="random", movement="free"``.
+
+    Examples
+    --------
+    >>> from sktsdc.datasets import make_classification_series
+    >>> X, y = make_classification_series(100, random_state=0)
+    >>> GradientMatchingCondenser(10, max_steps=2).fit(X, y).transform().shape
+    (10, 1, 96)
+    """
+
+    max_steps: int = 150
+
+    def _terms(self, problem: Problem, encoder: dict[str, int]) -> list[Term]:
+        return [Term("gradient", 1.0, GradientMatching(problem, encoder))]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class TrajectoryMatchingCondenser(ExpertCondenser):
+    """MTT (Cazenavette et al., 2022): match stretches of experts' trajectories, in random order.
+
+    Its parameters and attributes mean what they do in `TimeDCCondenser`. It shares that
+    condenser's start and natural movement by default, because they serve it better than its
+    published ``init="random", movement="free"``.
+
+    Examples
+    --------
+    >>> from sktsdc.datasets import make_classification_series
+    >>> X, y = make_classification_series(100, random_state=0)
+    >>> TrajectoryMatchingCondenser(10, max_steps=2, n_experts=1).fit(X, y).transform().shape
+    (10, 1, 96)
+    """
+
+    max_steps: int = 100
+
+    def _terms(self, problem: Problem, encoder: dict[str, int]) -> list[Term]:
+        buffer = self._buffer(problem, encoder)
+        matching = TrajectoryMatching(problem, encoder, buffer, self.unroll_steps, curriculum=False)
+        return [trajectory_term(matching, 1.0, every=1)]

@@ -1,0 +1,112 @@
+"""Condensing for classification."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from sktsdc.condensation.kernels import KernelBank
+from sktsdc.condensation.problem import Architecture, Pair, Problem, held_size, pool_size
+from sktsdc.condensation.students import convolution_student, distance_students, forest_student
+from sktsdc.data import Source, regularize
+from sktsdc.nn.tsfe import TSFEClassifierModule
+from sktsdc.training.batches import to_inputs
+from sktsdc.training.labelled import Labelled, stratified_holdout
+
+HELD_SHARE = 0.1
+CLASS_ROWS = 256  # of every class are pooled before any class gets more, so rare ones are whole
+REAL_BATCH = 256
+# Convolutional ridge, RBF ridge, nearest neighbour, trees.
+STUDENT_WEIGHTS = (0.4, 0.06, 0.14, 0.4)
+
+
+def _network(
+    n_channels: int, length: int, n_classes: int, encoder: dict[str, int]
+) -> TSFEClassifierModule:
+    return TSFEClassifierModule(n_channels, length, n_classes, **encoder)
+
+
+def _unit_norm(features: Tensor) -> Tensor:
+    centred = features - features.mean(0)
+    return centred / (centred.norm(dim=1).mean() + 1e-12)
+
+
+class ClassProblem(Problem):
+    """Labelled series. ``spare`` marks the rows that may be held out; None holds out none."""
+
+    def __init__(self, data: Labelled, budget: int, spare: np.ndarray | None):
+        self.data, self.device = data, data.device
+        self.source = Source("classification", data.layout)
+        shape = data.layout.n_channels, data.layout.length
+        self.build = Architecture(_network, (*shape, len(data.classes)))
+        self.loss = F.cross_entropy
+        self.mass = np.bincount(data.codes, data.weights, len(data.classes))
+        rows, held = data.rows, data.rows[:0]
+        if spare is not None:
+            size = min(int(HELD_SHARE * len(spare)), held_size(np.prod(shape)), len(rows) - budget)
+            held = stratified_holdout(data.codes, spare, size)[1]
+            rows = np.setdiff1d(rows, held, assume_unique=True)
+        self.rows = self._pooled(rows, pool_size(np.prod(shape), budget))
+        self.codes, weights = data.codes[self.rows], data.weights[self.rows]
+        self.weights = (
+            weights * self.mass[self.codes] / np.bincount(self.codes, weights)[self.codes]
+        )
+        self.x, self.y = self._read(self.rows)
+        self.held = self._read(held) if len(held) else None
+
+    def _pooled(self, rows: np.ndarray, size: int) -> np.ndarray:
+        if len(rows) <= size:
+            return rows
+        rows = rows[torch.randperm(len(rows)).numpy()]
+        rows = rows[np.argsort(self.data.codes[rows], kind="stable")]
+        counts = np.bincount(self.data.codes[rows])
+        floor = max(1, min(CLASS_ROWS, size // (2 * len(counts))))
+        kept = np.minimum(counts, np.maximum(floor, np.ceil(counts * size / len(rows)))).astype(int)
+        starts = counts.cumsum() - counts
+        return np.sort(np.concatenate([rows[s : s + k] for s, k in zip(starts, kept, strict=True)]))
+
+    def _read(self, rows: np.ndarray) -> Pair:
+        data = self.data
+        x = to_inputs(regularize(data.X[rows], data.layout), data.scaler, self.device)
+        return x, F.one_hot(data.tensor(data.codes[rows]), len(data.classes)).float()
+
+    @cached_property
+    def bank(self) -> KernelBank:
+        return KernelBank(self.x)
+
+    def membership(self, x: Tensor, y: Tensor) -> Tensor:
+        return y
+
+    def embedding(self) -> np.ndarray:
+        shares = self.bank.real / (self.bank.real.std(0, correction=0) + 0.02)
+        return torch.cat([_unit_norm(shares), _unit_norm(self.x.flatten(1))], 1).cpu().numpy()
+
+    def variations(self) -> Tensor:
+        return (self.x - self.x.mean(0)).flatten(1)
+
+    def task_loss(self, x: Tensor, y: Tensor, real: Pair | None = None) -> Tensor:
+        shares, columns = self.bank.some_shares(x)
+        if real is None:
+            rows = self.draw(REAL_BATCH)
+            real, real_shares = (self.x[rows], self.y[rows]), self.bank.real[rows[:, None], columns]
+        else:
+            real_shares = self.bank.all_shares(real[0])[:, columns]
+        flat, real_flat, labels = x.flatten(1), real[0].flatten(1), real[1]
+        half = max(REAL_BATCH // 2, len(labels) // 2)  # the trees cost most
+        losses = (
+            convolution_student(shares, y, real_shares, labels),
+            *distance_students(flat, y, real_flat, labels),
+            forest_student(flat, y, real_flat[:half], labels[:half]),
+        )
+        return torch.stack(losses) @ x.new_tensor(STUDENT_WEIGHTS)
+
+    def restore(self, x: Tensor, y: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        return self.data.scaler.inverse(x.cpu().numpy()), self.data.classes[
+            y.argmax(1).cpu().numpy()
+        ]
+
+    def originals(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        data = self.data
+        return regularize(data.X[self.rows[rows]], data.layout), data.classes[self.codes[rows]]

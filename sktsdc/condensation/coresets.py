@@ -1,0 +1,58 @@
+"""Baselines that pick or average real rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from sktsdc.condensation.base import BaseCondenser, Result
+from sktsdc.condensation.problem import Problem
+from sktsdc.condensation.selection import by_class, centres, herding, k_center, random_rows
+
+PICKERS = {"random": random_rows, "herding": herding, "kcenter": k_center}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class CoresetCondenser(BaseCondenser):
+    """Real rows, or their k-means centres, chosen within each class.
+
+    Parameters
+    ----------
+    method : {"random", "herding", "kcenter", "kmeans"}, default="random"
+        Herding and K-Center work in the feature space that `TimeDCCondenser` starts from, and
+        k-means on the scaled series. The other parameters and the attributes are those of
+        `TimeDCCondenser`.
+
+    Examples
+    --------
+    >>> from sktsdc.datasets import make_classification_series
+    >>> X, y = make_classification_series(100, random_state=0)
+    >>> CoresetCondenser(10, method="herding").fit(X, y).transform().shape
+    (10, 1, 96)
+    """
+
+    method: str = "random"
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        self._check_choice("method", (*PICKERS, "kmeans"))
+
+    def _condense(self, problem: Problem, quotas: np.ndarray) -> Result:
+        if self.method == "kmeans":
+            return _class_centres(problem, quotas)
+        features = problem.codes if self.method == "random" else problem.embedding()
+        rows = by_class(problem, quotas, PICKERS[self.method], features)
+        return Result(problem.x[rows], problem.y[rows], rows)
+
+
+def _class_centres(problem: Problem, quotas: np.ndarray) -> Result:
+    """Inputs and targets are clustered as one vector, so that they stay paired."""
+    x, y = problem.x, problem.y
+    y = y.where(~y.isnan(), y.nanmean(-1, keepdim=True)).nan_to_num()
+    flat = torch.cat([x.flatten(1), y.flatten(1)], 1).cpu().numpy()
+    means = [
+        centres(flat[problem.codes == code], problem.weights[problem.codes == code], quotas[code])
+        for code in np.flatnonzero(quotas)
+    ]
+    series, targets = x.new_tensor(np.concatenate(means)).split([x[0].numel(), y[0].numel()], 1)
+    return Result(series.reshape(-1, *x.shape[1:]), targets.reshape(-1, *y.shape[1:]))

@@ -1,0 +1,133 @@
+"""Condensing for forecasting."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from sktsdc.condensation.problem import Architecture, Pair, Problem, held_size, pool_size
+from sktsdc.condensation.students import regression_students, squared_distances
+from sktsdc.data import Source, Windows
+from sktsdc.data.scanning import spread
+from sktsdc.nn.forecast_model import ForecastModel, recency_bins
+from sktsdc.nn.tsfe import instance_norm
+from sktsdc.training.ridge import squared_error
+from sktsdc.training.windows import ScaledWindows
+
+STUDENT_ITEMS = 384  # synthetic items in one closed-form solve
+REAL_BATCH = 512
+REFERENCE_ITEMS = 16_384  # real items that the students are scored on
+CLUSTERS = 4
+EMBEDDING_SIZE = 256
+STUDENT_FEATURES = 1024  # of a student that reads every channel
+
+
+class ForecastProblem(Problem):
+    """Windows and their futures, with a weight for each training window."""
+
+    def __init__(
+        self,
+        train: Windows,
+        valid: Windows | None,
+        source: Source,
+        weights: np.ndarray,
+        budget: int,
+        device: torch.device,
+    ):
+        self.data = data = ScaledWindows.measure(train, device)
+        self.valid = valid and data.like(valid)
+        self.source, self.device = source, device
+        if data.continued is not None and self._shares_units():
+            self.source = replace(source, target_channels=data.continued)
+        values = train.X[0].size + train.y[0].size
+        self.rows = spread(len(train), pool_size(values, budget))
+        self.x, self.y = data.read(self.rows)
+        self.weights, self.codes = weights[self.rows], np.zeros(len(self.rows), int)
+        self.mass = weights.sum(keepdims=True)
+        self.held = self.valid and self.valid.whole(
+            spread(len(self.valid.windows), held_size(values))
+        )
+        # Teachers draw evenly, so for them a window's weight is the number of times it is listed.
+        marks = (np.arange(len(train)) + 0.5) * weights.mean()
+        self.weighted = data.like(train.subset(np.searchsorted(weights.cumsum(), marks)))
+        continued = data.continued and list(data.continued)
+        self.build = Architecture(ForecastModel, (*self.x.shape[1:], *self.y.shape[1:], continued))
+        self.loss = squared_error
+
+    def _shares_units(self) -> bool:
+        inputs = self.data.scaler.select(list(self.data.continued or ()))
+        return np.array_equal(inputs.scale, self.data.target_scaler.scale)
+
+    def flatten(self, x: Tensor, y: Tensor) -> Pair:
+        """Windows as the network takes them: single channels, where those are independent."""
+        if not self.data.independent or x.ndim == 2:
+            return x, y
+        return x[:, list(self.data.continued or ())].flatten(0, 1), y.flatten(0, 1)
+
+    def draw_items(self, size: int) -> Pair:
+        if not self.data.independent:
+            return super().draw_items(size)
+        rows, channels = (
+            self.draw(size),
+            torch.randint(self.y.shape[1], (size,), device=self.device),
+        )
+        inputs = torch.tensor(self.data.continued, device=self.device)[channels]
+        return self.x[rows, inputs], self.y[rows, channels]
+
+    def items(self, x: Tensor, y: Tensor, limit: int) -> Pair:
+        return super().items(*self.flatten(x, y), limit)
+
+    @cached_property
+    def reference(self) -> Pair:
+        """Real items. A teacher replaces their targets by its own, which are free of noise."""
+        return self.draw_items(REFERENCE_ITEMS)
+
+    @cached_property
+    def _anchors(self) -> Tensor:
+        return instance_norm(self.draw_items(CLUSTERS)[0])[0].flatten(1)
+
+    def membership(self, x: Tensor, y: Tensor) -> Tensor:
+        distances = squared_distances(instance_norm(x.detach())[0].flatten(1), self._anchors)
+        return F.one_hot(distances.argmin(1), len(self._anchors)).to(x.dtype)
+
+    def embedding(self) -> np.ndarray:
+        future = (self.y - self.level(self.x)).nan_to_num()
+        flat = torch.cat([(self.x - self.x.mean(2, keepdim=True)).flatten(1), future.flatten(1)], 1)
+        if flat.shape[1] > EMBEDDING_SIZE:
+            flat = flat @ torch.randn(flat.shape[1], EMBEDDING_SIZE, device=self.device)
+        return flat.cpu().numpy()
+
+    def variations(self) -> Tensor:
+        x = self.reference[0]
+        return x - x.mean(1, keepdim=True) if x.ndim == 2 else (x - x.mean(0)).flatten(1)
+
+    def level(self, x: Tensor) -> Tensor | float:
+        """What the targets of these windows or items are centred by."""
+        if self.data.continued is None:
+            return 0.0
+        return (x if x.ndim == 2 else x[:, list(self.data.continued)]).mean(-1, keepdim=True)
+
+    def _design(self, x: Tensor) -> Tensor:
+        level = x.mean(-1, keepdim=True)
+        if x.ndim == 2:
+            return x - level
+        bins = recency_bins(x.shape[2], max(1, STUDENT_FEATURES // x.shape[1])).to(x)
+        return torch.cat([(x - level) @ bins, level], 2).flatten(1)
+
+    def task_loss(self, x: Tensor, y: Tensor, real: Pair | None = None) -> Tensor:
+        x, y = self.items(x, y, STUDENT_ITEMS)
+        real_x, real_y = self.items(*(real or self.reference), REAL_BATCH * (8 if real else 1))
+        targets, actual = (y - self.level(x)).flatten(1), (real_y - self.level(real_x)).flatten(1)
+        forecasts = regression_students(self._design(x), targets.nan_to_num(), self._design(real_x))
+        errors = torch.stack([squared_error(forecast, actual) for forecast in forecasts])
+        return errors.mean() / (squared_error(torch.zeros_like(actual), actual) + 1e-12)
+
+    def restore(self, x: Tensor, y: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        data = self.data
+        return data.scaler.inverse(x.cpu().numpy()), data.target_scaler.inverse(y.cpu().numpy())
+
+    def originals(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.data.windows.take(self.rows[rows])

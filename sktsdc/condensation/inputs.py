@@ -1,0 +1,141 @@
+"""Read a condenser's input for either task, and fold an earlier condensed set into it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from sktsdc.condensation.classes import ClassProblem
+from sktsdc.condensation.futures import ForecastProblem
+from sktsdc.condensation.problem import Problem, pool_size
+from sktsdc.data import (
+    CondensedSet,
+    Layout,
+    Source,
+    Windows,
+    is_dated,
+    read_collection,
+    read_forecasting,
+    read_scoring,
+    read_weights,
+    regularize,
+)
+from sktsdc.data.scanning import spread
+from sktsdc.training.labelled import Labelled
+
+VALIDATION_FRACTION = 0.2
+
+
+@dataclass
+class Earlier:
+    """What a stream has been condensed to so far, and the weight of each class that it has seen."""
+
+    condensed: CondensedSet
+    mass: np.ndarray
+
+
+class ClassInput:
+    """Labelled series."""
+
+    whole_layout = None
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        earlier: Earlier | None,
+        device: torch.device,
+        owner: str,
+    ):
+        layout = earlier.condensed.source.layout if earlier else None
+        data = Labelled.read(X, y, weights, device, owner, layout)
+        self.new_rows = data.rows
+        if earlier:
+            old = Labelled.read(
+                earlier.condensed.X, earlier.condensed.y, None, device, owner, layout
+            )
+            old.weights = (earlier.mass / np.bincount(old.codes))[old.codes]
+            data = replace(
+                data.joined(old, earlier.mass.sum() / data.weights.sum()), layout=old.layout
+            )
+        self.data, self.source = data, Source("classification", data.layout)
+        self.n_rows = len(data.rows)
+        mass = np.bincount(data.codes, data.weights)
+        self.mass = mass[mass > 0]
+
+    def as_it_is(self) -> tuple[np.ndarray, np.ndarray]:
+        data = self.data
+        return data.X[data.rows], data.classes[data.codes[data.rows]]
+
+    def problem(self, budget: int, hold_out: bool) -> Problem:
+        return ClassProblem(self.data, budget, self.new_rows if hold_out else None)
+
+
+class ForecastInput:
+    """A dated frame, ready-made windows, or whole series whose ends are their targets."""
+
+    def __init__(
+        self,
+        condenser: Any,
+        X: Any,
+        y: Any,
+        weights: Any,
+        earlier: Earlier | None,
+        device: torch.device,
+    ):
+        owner, self.device = type(condenser).__name__, device
+        self.whole_layout: Layout | None = None
+        if y is None and condenser.lookback is None and not is_dated(X, condenser.time_column):
+            X, y = self._cut(X, condenser.horizon, owner)
+        self.old: Windows | None = None
+        if earlier:
+            self.source = earlier.condensed.source
+            self.windows = read_scoring(X, y, self.source, owner=owner)
+            self.old = read_scoring(
+                earlier.condensed.X, earlier.condensed.y, self.source, owner=owner
+            )
+        else:
+            names = "lookback", "horizon", "target", "id_column", "time_column"
+            settings = {name: getattr(condenser, name) for name in names}
+            self.windows, self.source = read_forecasting(X, y, **settings, owner=owner)
+        if weights is not None and self.source.frame:
+            raise ValueError(
+                "sample_weight needs ready-made windows, not a dated frame. See make_windows."
+            )
+        self.weights = read_weights(weights, len(self.windows.X))
+        self.windows = self.windows.subset(self.weights[self.windows.rows] > 0)
+        self.old_mass = earlier.mass.sum() if earlier else 0.0
+        self.mass = np.array([self.weights[self.windows.rows].sum() + self.old_mass])
+        self.n_rows = len(self.windows) + len(self.old or ())
+
+    def _cut(self, X: Any, horizon: int | None, owner: str) -> tuple[np.ndarray, np.ndarray]:
+        X, layout = read_collection(X, owner=owner)
+        horizon = horizon or max(1, layout.length // 4)
+        if horizon >= layout.length:
+            raise ValueError(
+                f"With no y, the last {horizon} steps of each series are its target, but X has "
+                f"only {layout.length} steps (n_features = {layout.length}). Pass longer series."
+            )
+        self.whole_layout = layout
+        X = layout.restore(regularize(X, layout) if layout.ragged else X)
+        return X[..., :-horizon], X[..., -horizon:]
+
+    def as_it_is(self) -> tuple[np.ndarray, np.ndarray]:
+        parts = [windows.take(slice(None)) for windows in (self.windows, self.old) if windows]
+        return np.concatenate([X for X, _ in parts]), np.concatenate([y for _, y in parts])
+
+    def problem(self, budget: int, hold_out: bool) -> Problem:
+        train, valid = self.windows.split(VALIDATION_FRACTION if hold_out else 0)
+        if len(train) <= budget:
+            train, valid = self.windows, None
+        weights = self.weights[train.rows]
+        if self.old:
+            rows = spread(len(train), pool_size(train.X[0].size + train.y[0].size, budget))
+            parts = zip(train.take(rows), self.old.take(slice(None)), strict=True)
+            X, y = (np.concatenate(part) for part in parts)
+            train = Windows(X, y, np.arange(len(X)), self.source.target_channels)
+            weights = weights[rows] * (self.mass[0] - self.old_mass) / weights[rows].sum()
+            weights = np.append(weights, np.full(len(self.old), self.old_mass / len(self.old)))
+        return ForecastProblem(train, valid, self.source, weights, budget, self.device)

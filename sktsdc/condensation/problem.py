@@ -1,0 +1,115 @@
+"""What the condensers need to know of a task, on a bounded pool of its rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sktsdc.data import Source
+from sktsdc.training.batches import draw_rows
+
+# The pool's size is what keeps time and memory flat on large data.
+POOL_ROWS, POOL_VALUES = 12_000, 2**25
+HELD_ROWS, HELD_VALUES = 512, 2**22
+
+Pair = tuple[Tensor, Tensor]
+
+
+def pool_size(values_per_row: int, budget: int) -> int:
+    return max(min(POOL_ROWS, POOL_VALUES // values_per_row), 2 * budget)
+
+
+def held_size(values_per_row: int) -> int:
+    return max(min(HELD_ROWS, HELD_VALUES // values_per_row), 16)
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Builds a task's TSFE network; light enough to send to a worker and to name a cache file."""
+
+    kind: Any
+    shape: tuple[Any, ...]
+
+    def __call__(self, encoder: dict[str, int]) -> nn.Module:
+        return self.kind(*self.shape, encoder)
+
+    def __repr__(self) -> str:
+        return repr(self.shape)
+
+
+class Problem:
+    """A scaled pool of real rows, and the task-specific parts of every loss term.
+
+    Attributes
+    ----------
+    x, y : Tensor
+        ``(rows, channels, time)``, with one-hot labels or ``(rows, targets, horizon)``.
+    weights, codes : ndarray of shape (rows,)
+        Each row's weight and its class; forecasting has one class.
+    mass : ndarray of shape (classes,)
+        The total weight of each class in all the data.
+    held : tuple (x, y) or None
+        Real rows kept out of the pool, for scoring only.
+    build : Architecture
+    loss : callable
+        What the network trains on.
+    """
+
+    source: Source
+    device: torch.device
+    x: Tensor
+    y: Tensor
+    weights: np.ndarray
+    codes: np.ndarray
+    mass: np.ndarray
+    held: Pair | None
+    build: Architecture
+    loss: Callable[[Tensor, Tensor], Tensor]
+
+    @cached_property
+    def _cumulative(self) -> Tensor:
+        return torch.tensor(self.weights.cumsum(), device=self.device)
+
+    def draw(self, size: int) -> Tensor:
+        """Random rows of the pool, by weight."""
+        return draw_rows(self._cumulative, size)
+
+    def draw_items(self, size: int) -> Pair:
+        """A random real batch, as the network takes it."""
+        rows = self.draw(min(size, max(2, POOL_VALUES // self.x[0].numel())))
+        return self.x[rows], self.y[rows]
+
+    def items(self, x: Tensor, y: Tensor, limit: int) -> Pair:
+        """Rows as the network takes them: all, or a random ``limit`` of them."""
+        if len(x) <= limit:
+            return x, y
+        picks = torch.randperm(len(x), device=x.device)[:limit]
+        return x[picks], y[picks]
+
+    def membership(self, x: Tensor, y: Tensor) -> Tensor:
+        """``(items, groups)``: the groups whose statistics frequency matching compares."""
+        raise NotImplementedError
+
+    def embedding(self) -> np.ndarray:
+        """``(rows, features)``, in which starting rows and coresets are chosen."""
+        raise NotImplementedError
+
+    def variations(self) -> Tensor:
+        """Centred real vectors, whose principal directions are the natural ways to move."""
+        raise NotImplementedError
+
+    def task_loss(self, x: Tensor, y: Tensor, real: Pair | None = None) -> Tensor:
+        """The error of closed-form students of ``(x, y)`` on ``real``, or on a random batch."""
+        raise NotImplementedError
+
+    def restore(self, x: Tensor, y: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        """Scaled rows as ``(cases, channels, time)`` and targets in the user's units."""
+        raise NotImplementedError
+
+    def originals(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Like `restore` for rows of the pool, without its rounding."""
+        raise NotImplementedError

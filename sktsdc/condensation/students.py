@@ -1,0 +1,83 @@
+"""Cheap students of several families, solved in closed form so that gradients reach their data.
+
+A set that suits one family alone wrecks the others, so the task loss mixes them.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from sktsdc.nn.readout import best_sharpness
+
+TREES, TREE_FEATURES = 12, 6
+RANDOM_FEATURES = 256
+PENALTY = 0.03  # of the forecasting students, relative to a window's variance
+
+
+def squared_distances(a: Tensor, b: Tensor) -> Tensor:
+    return (a.square().sum(1)[:, None] + b.square().sum(1) - 2 * a @ b.T).clamp_min(0)
+
+
+def kernel_ridge(own: Tensor, across: Tensor, y: Tensor, penalty: float | Tensor) -> Tensor:
+    """Predict from the kernel among the training rows and that from the scored rows to them."""
+    system = own + penalty * torch.eye(len(own), dtype=own.dtype, device=own.device)
+    return across @ torch.linalg.solve_ex(system, y).result
+
+
+def ridge_log_loss(own: Tensor, across: Tensor, y: Tensor, penalty: float, real: Tensor) -> Tensor:
+    """Cross-entropy of a ridge classifier, at the sharpness that suits it best."""
+    prior = y.mean(0)
+    scores = kernel_ridge(own, across, y - prior, penalty) + prior
+    sharpness = best_sharpness(scores.detach(), real, torch.ones_like(real[:, 0]))
+    return F.cross_entropy(scores * sharpness, real)
+
+
+def vote_log_loss(closeness: Tensor, y: Tensor, real: Tensor) -> Tensor:
+    """Cross-entropy of soft nearest-neighbour votes; ``closeness`` is ``(voters, scored, rows)``."""
+    votes = (closeness.softmax(2) @ y).mean(0)
+    return -(torch.log(votes + 0.01) * real).sum(1).mean()
+
+
+def convolution_student(features: Tensor, y: Tensor, real_features: Tensor, real: Tensor) -> Tensor:
+    """Ridge on standardised convolution features, as in the Rocket family and the LDT."""
+    centre = features.mean(0)
+    scale = ((features.var(0, correction=0) + 1e-3) * features.shape[1]).rsqrt()
+    own, scored = (features - centre) * scale, (real_features - centre) * scale
+    return ridge_log_loss(own @ own.T, scored @ own.T, y, 0.3, real)
+
+
+def distance_students(x: Tensor, y: Tensor, real_x: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+    """RBF kernel ridge and a soft nearest neighbour, on flat series."""
+    distances = squared_distances(real_x, x)
+    typical = distances.detach().mean() + 1e-6
+    nearest = distances.detach().amin(1).mean() + 1e-3 * typical
+    own = torch.exp(-squared_distances(x, x) / typical)
+    return (
+        ridge_log_loss(own, torch.exp(-distances / typical), y, 0.05, real),
+        vote_log_loss(-distances[None] / (0.2 * nearest), y, real),
+    )
+
+
+def forest_student(x: Tensor, y: Tensor, real_x: Tensor, real: Tensor) -> Tensor:
+    """A smooth stand-in for random trees: neighbours in a few random coordinates each."""
+    columns = torch.randint(x.shape[1], (TREES, TREE_FEATURES), device=x.device)
+    spread = real_x[:, columns].std(0, correction=0) + 1e-3
+    scored, own = ((rows[:, columns] / spread).transpose(0, 1) for rows in (real_x, x))
+    distances = torch.cdist(scored, own, p=1)
+    return vote_log_loss(-distances / (0.07 * distances.detach().mean() + 1e-6), y, real)
+
+
+def regression_students(x: Tensor, y: Tensor, real_x: Tensor) -> list[Tensor]:
+    """Forecasts of a ridge on centred windows, and of one with fresh random GELU features too."""
+    directions = torch.randn(x.shape[1], RANDOM_FEATURES, dtype=x.dtype, device=x.device)
+
+    def bent(rows: Tensor) -> Tensor:
+        spread = (rows.square().mean(1, keepdim=True) + 1e-5).sqrt()
+        return F.gelu(rows / spread @ directions / x.shape[1] ** 0.5) * spread
+
+    linear = x @ x.T / x.shape[1], real_x @ x.T / x.shape[1]
+    own, scored = bent(x), bent(real_x)
+    gain = 4 / RANDOM_FEATURES
+    curved = linear[0] + gain * own @ own.T, linear[1] + gain * scored @ own.T
+    penalty = PENALTY * linear[0].detach().diagonal().mean() + 1e-8
+    return [kernel_ridge(*kernels, y, penalty) for kernels in (linear, curved)]

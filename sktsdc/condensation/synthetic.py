@@ -1,0 +1,51 @@
+"""The series being optimised, and the ways in which they may move."""
+
+import torch
+from torch import Tensor
+
+from sktsdc.condensation.problem import Pair
+from sktsdc.condensation.teachers import ForecastTeacher
+
+BASIS_ROWS, BASIS_RANK = 1024, 256
+# Above 1, minor directions move less than their spread: they carry the detail that models read.
+SPREAD_POWER = 1.25
+TARGET_MOBILITY = 0.1  # how fast a teacher's targets are refined, beside the inputs
+
+
+def natural_basis(variations: Tensor) -> Tensor:
+    """Principal directions of centred rows, scaled by their spread: ``(directions, values)``."""
+    sample = variations[torch.randperm(len(variations), device=variations.device)[:BASIS_ROWS]]
+    _, singular, directions = torch.linalg.svd(sample / len(sample) ** 0.5, full_matrices=False)
+    spread = singular[:BASIS_RANK] ** SPREAD_POWER
+    return (spread * singular.norm() / (spread.norm() + 1e-12))[:, None] * directions[:BASIS_RANK]
+
+
+class SyntheticSet:
+    """``x = start + moves @ basis``, or ``start + moves`` with no basis.
+
+    Labels stay as they are. Forecast targets move too, or follow a ``teacher`` and are refined.
+    """
+
+    def __init__(self, x: Tensor, y: Tensor, basis: Tensor | None, teacher: ForecastTeacher | None):
+        self.x, self.y, self.basis, self.teacher = x, y, basis, teacher
+        shape = x.shape if basis is None else (x.numel() // basis.shape[1], len(basis))
+        self.moves = x.new_zeros(shape, requires_grad=True)
+        self.target_moves = torch.zeros_like(y, requires_grad=y.ndim == 3)
+        self.parameters = [p for p in (self.moves, self.target_moves) if p.requires_grad]
+        self.ask_teacher()
+
+    def _series(self) -> Tensor:
+        return self.x + (self.moves if self.basis is None else self.moves @ self.basis).view_as(
+            self.x
+        )
+
+    def ask_teacher(self) -> None:
+        """Renew the part of the targets that is too slow to compute in every step."""
+        if self.teacher is not None:
+            self.y = self.teacher.correction(self._series().detach())
+
+    def __call__(self) -> Pair:
+        x = self._series()
+        if self.teacher is None:
+            return x, self.y + self.target_moves
+        return x, self.teacher.linear(x) + self.y + TARGET_MOBILITY * self.target_moves
