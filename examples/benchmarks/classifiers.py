@@ -1,6 +1,8 @@
 """The classifiers under comparison, and what is measured of each."""
 
+import multiprocessing
 import pickle
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from typing import Any
 
@@ -64,8 +66,20 @@ def warm_up(method: str, multivariate: bool, threads: int) -> None:
     model.predict(X[:1])
 
 
+@cache
+def peers_process() -> ProcessPoolExecutor:
+    """A process for aeon: once MultiRocket-Hydra has run in one, torch is three times slower."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
 def measure_classifier(options: Options, dataset: str, method: str, seed: int) -> dict[str, Any]:
     """Fit a method on a dataset's training split, and return its figures on the test split."""
+    if method in PEERS:
+        return peers_process().submit(_measure, options, dataset, method, seed).result()
+    return _measure(options, dataset, method, seed)
+
+
+def _measure(options: Options, dataset: str, method: str, seed: int) -> dict[str, Any]:
     X, y, X_test, y_test = load_classification(options.data, dataset)
     if method in PEERS:
         X, X_test = completed(X), completed(X_test)

@@ -49,14 +49,14 @@ class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
         list of one fixes a setting, and one left out keeps its default. ``embedding`` and
         ``linear_share`` take one value; a share between 0 and 1 is then calibrated. A searched
         ``width`` is rounded up to a multiple of ``heads``. Defaults to `SEARCH_SPACE`.
-    n_candidates : int, default=16
+    n_candidates : int, default=11
         The budget. The first candidate is the default structure, which another has to beat by
         more than the validation score's standard error.
     max_seconds : float, optional
         End the search after this long, with its best so far. Tokens and the final training
         come on top.
     max_steps : int, optional
-        Steps of the final training, as in `LDTClassifier`. A candidate gets half, at most 600.
+        Steps of the final training, as in `LDTClassifier`. A candidate gets at most 600.
     strategy : {"cma", "random"}, default="cma"
     pruning : bool, default=True
         Stop candidates that stall or trail the others.
@@ -103,7 +103,7 @@ class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
         self,
         *,
         search_space: dict[str, Any] | None = None,
-        n_candidates: int = 16,
+        n_candidates: int = 11,
         max_seconds: float | None = None,
         max_steps: int | None = None,
         strategy: str = "cma",

@@ -16,7 +16,7 @@ from sktsdc.training.labelled import Labelled, merge_classes
 from sktsdc.training.net import Net, holding
 from sktsdc.training.runtime import draw_seed, resolve_device, seeded
 
-PREDICT_ROWS = 128  # their features stay in the CPU's last cache
+PREDICT_ROWS = 64  # their features stay in the CPU's last cache
 
 
 def read_training_set(

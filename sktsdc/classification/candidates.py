@@ -22,7 +22,7 @@ from sktsdc.training.batches import Rows
 from sktsdc.training.labelled import Labelled
 from sktsdc.training.runtime import job
 
-MAX_CANDIDATE_STEPS = 600  # a candidate trains for half the final model's steps, up to this
+MAX_CANDIDATE_STEPS = 600  # a candidate trains as long as a final model, up to this
 SHRINK_TOLERANCE = 0.01  # the share by which physical pruning may raise the log-loss
 
 
@@ -101,7 +101,7 @@ class Arena:
         trial, started = Trial(params), time.perf_counter()
         candidate = clone(self.template).set_params(**params)
         candidate._check_settings()
-        steps = min(candidate._steps(len(self.folds[0].rows)) // 2, MAX_CANDIDATE_STEPS)
+        steps = min(candidate._steps(len(self.folds[0].rows)), MAX_CANDIDATE_STEPS)
         with job(seed, self.tokens.device):
             shape = self.tokens, self.targets.shape[1]
             networks = [candidate._new_transformer(*shape) for _ in self.folds]

@@ -19,6 +19,7 @@ from sktsdc.training.net import Net, default_steps, make_net
 
 TOKEN_RANK = 64  # principal components in each half of a convolution token
 LABEL_SMOOTHING = 0.1
+PASSES = 4
 
 
 class LDTClassifier(NetClassifier):
@@ -49,7 +50,7 @@ class LDTClassifier(NetClassifier):
     temperature : float, default=1.0
         Divides the logits.
     max_steps : int, optional
-        Optimiser steps. By default ten passes over the rows, from 300 to 5,000 steps.
+        Optimiser steps. By default 100 and four passes over the rows, at most 5,000.
     batch_size : int, default=32
     learning_rate : float, default=0.005
     weight_decay : float, default=0.1
@@ -168,7 +169,7 @@ class LDTClassifier(NetClassifier):
         )
 
     def _steps(self, n_rows: int) -> int:
-        return self.max_steps or default_steps(n_rows, self.batch_size)
+        return self.max_steps or default_steps(n_rows, self.batch_size, PASSES)
 
     def _trainer(self, transformer: LDT, device: torch.device, **schedule: Any) -> Net:
         return make_net(

@@ -11,7 +11,7 @@ from sktsdc.training.labelled import Labelled, interleave
 
 KEPT_VALUES = 2**27  # a larger pyramid is computed again when the read-out needs it
 DRAW_ROWS = 32  # series that thresholds and templates are drawn from
-CHUNK_ROWS = 128
+CHUNK_ROWS = 64
 
 
 class Tokenized:

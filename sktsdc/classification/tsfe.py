@@ -13,6 +13,8 @@ from sktsdc.training.estimator import encoder_settings
 from sktsdc.training.labelled import Labelled
 from sktsdc.training.net import default_steps, make_net
 
+PASSES = 40
+
 
 class TSFEClassifier(NetClassifier):
     """Stacked TSOperators over the patches of each channel, with a linear class head.
@@ -24,7 +26,7 @@ class TSFEClassifier(NetClassifier):
     patch_length : int, optional
         Defaults to 16 for every 192 steps. Patches overlap by half, and shrink for short series.
     max_steps : int, optional
-        Optimiser steps. By default ten passes over the rows, from 300 to 5,000 steps.
+        Optimiser steps. By default 100 and forty passes over the rows, at most 5,000.
     batch_size : int, default=32
     learning_rate : float, default=0.003
     class_weight : dict or "balanced", optional
@@ -87,7 +89,7 @@ class TSFEClassifier(NetClassifier):
         net = make_net(
             module,
             partial(F.cross_entropy, label_smoothing=0.1),
-            steps=self.max_steps or default_steps(len(data.rows), self.batch_size),
+            steps=self.max_steps or default_steps(len(data.rows), self.batch_size, PASSES),
             epochs=10,
             batch_size=self.batch_size,
             learning_rate=self.learning_rate,

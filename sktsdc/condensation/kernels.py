@@ -25,7 +25,9 @@ class _Scale:
         x, length = x[:, self.channels], x.shape[2]
         positions = min(length, MAX_POSITIONS, max(16, 2 * length // self.dilation))
         x = difference(x) if self.differenced else x
-        return dilated_windows(x, self.dilation, positions, self.smooth).flatten(2)
+        return (
+            dilated_windows(x, self.dilation, positions, self.smooth).flatten(0, 1).permute(2, 1, 0)
+        )
 
 
 class KernelBank:

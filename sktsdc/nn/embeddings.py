@@ -8,7 +8,7 @@ from sktsdc.nn.layers import patch_count, patch_shape, patches
 
 PATCH_LENGTH = 16
 MAX_PATCHES = 64  # longer series get longer patches
-PCA_ROWS = 768
+PCA_ROWS = 512
 
 
 def inverse_spread(x: Tensor, axes: int | tuple[int, ...] = 0) -> Tensor:
@@ -30,6 +30,7 @@ class Components(nn.Module):
 
     def fit(self, x: Tensor, scale: Tensor) -> None:
         """Find the components; ``scale`` standardises the features."""
+        x = x.contiguous()
         centre = x.mean(0)
         picks = torch.randperm(x.shape[0] * x.shape[1])[:PCA_ROWS].to(x.device)
         sample = (x[picks // x.shape[1], picks % x.shape[1]] - centre[picks % x.shape[1]]) * scale
@@ -47,7 +48,9 @@ class Components(nn.Module):
         self.basis, self.offset = self.basis[:, :rank].clone(), self.offset[:, :rank].clone()
 
     def forward(self, x: Tensor) -> Tensor:
-        return x @ self.basis - self.offset
+        # Written for the memory order of the convolution features, which has the cases last.
+        projected = self.basis.T @ x.permute(2, 1, 0).flatten(1)
+        return projected.unflatten(1, (x.shape[1], -1)).permute(2, 1, 0) - self.offset
 
 
 class ConvolutionTokens(nn.Module):

@@ -17,8 +17,8 @@ VIEW_KERNELS = (784, 784, 192)
 VIEW_DILATIONS = (7, 7, 4)
 MAX_SCALE_KERNELS = 256
 CHANNELS_PER_SCALE = 12  # unless more are needed to reach every channel
-# Responses of this many values stay in the CPU's cache between the pooling passes.
-CACHE_VALUES = 2**20
+# The responses to this many time steps stay in the CPU's cache between the pooling passes.
+CACHE_STEPS = 2**14
 
 
 def difference(x: Tensor) -> Tensor:
@@ -41,18 +41,19 @@ def dilations(length: int, count: int) -> list[int]:
 def dilated_windows(x: Tensor, dilation: int, positions: int, smooth: bool = True) -> Tensor:
     """Cut evenly spread windows of ``(cases, channels, time)``, smoothed at the dilation's scale.
 
-    Smoothing stops a wide kernel from aliasing, so few positions describe it well.
-    Returns ``(cases, positions, channels, TAPS)``, zero-padded at both ends.
+    Smoothing stops a wide kernel from aliasing, so few positions describe it well. Returns
+    ``(channels, TAPS, positions, cases)``, zero-padded at both ends: with the cases last, every
+    later pass runs over long contiguous rows, which halves the time.
     """
     length = x.shape[-1]
     if smooth and dilation > 1:
         padded = F.pad(x, (dilation // 2, (dilation - 1) // 2), mode="replicate")
         x = F.avg_pool1d(padded, dilation, 1)
     starts = torch.arange(positions, device=x.device) * (length - 1) // max(1, positions - 1)
-    index = starts[:, None] + dilation * torch.arange(TAPS, device=x.device)
+    index = starts + dilation * torch.arange(TAPS, device=x.device)[:, None]
     reach = dilation * (TAPS // 2)
-    windows = F.pad(x, (reach, reach)).flatten(0, 1).index_select(1, index.flatten())
-    return windows.reshape(-1, x.shape[1], positions, TAPS).transpose(1, 2)
+    padded = F.pad(x, (reach, reach)).permute(1, 2, 0).contiguous()
+    return padded.index_select(1, index.flatten()).unflatten(1, (TAPS, positions))
 
 
 class Scale(nn.Module):
@@ -69,19 +70,21 @@ class Scale(nn.Module):
         self.view, self.dilation, self.size = view, dilation, size
         self.positions = SEGMENTS * max(1, round(length / max(1, dilation / 3) / SEGMENTS))
         self.register_buffer("channels", channels)
-        self.register_buffer("kernels", torch.zeros(len(channels) * TAPS, size))
+        self.register_buffer("kernels", torch.zeros(size, len(channels) * TAPS))
         self.register_buffer("thresholds", torch.zeros(size))
-        self.register_buffer("templates", torch.zeros(len(channels) * TAPS, size))
+        self.register_buffer("templates", torch.zeros(size, len(channels) * TAPS))
         self.register_buffer("spread", torch.ones(()))
 
     def windows(self, x: Tensor) -> Tensor:
-        return dilated_windows(x[:, self.channels] / self.spread, self.dilation, self.positions)
+        """``(channels, TAPS, positions * cases)``."""
+        x = x[:, self.channels] / self.spread
+        return dilated_windows(x, self.dilation, self.positions).flatten(2)
 
     @staticmethod
     def shapes(windows: Tensor) -> Tensor:
         """Windows with their level and (unless nearly flat) their amplitude taken out."""
-        centred = (windows - windows.mean(-1, keepdim=True)).flatten(-2)
-        return centred / (torch.linalg.vector_norm(centred, dim=-1, keepdim=True) + 0.05)
+        centred = windows - windows.mean(1, keepdim=True)
+        return centred / (centred.square().sum((0, 1)).sqrt() + 0.05)
 
     def _channel_mask(self) -> Tensor:
         """A few random channels for each kernel: ``(size, channels, 1)``."""
@@ -94,42 +97,28 @@ class Scale(nn.Module):
         """Draw random kernels, and thresholds and templates from real series of this view."""
         self.spread = x.std(correction=0).clamp_min(1e-6)
         windows = self.windows(x)
-        picks = windows[
-            torch.randint(len(x), (2, self.size)), torch.randint(self.positions, (2, self.size))
-        ]
-        kernels = torch.randn(picks[0].shape).to(x)
+        first, second = (windows[..., torch.randint(windows.shape[2], (self.size,))] for _ in "12")
+        kernels = torch.randn(self.size, *windows.shape[:2]).to(x)
         # Most kernels see shape alone; one group in eight also sees the level.
         sees_level = (torch.arange(self.size, device=x.device) % (self.size // RIVALS)) % 8 == 0
         kernels -= kernels.mean(-1, keepdim=True) * ~sees_level[:, None, None]
-        kernels = F.normalize((kernels * self._channel_mask()).flatten(1))
-        self.kernels = kernels.T.contiguous()
+        self.kernels = F.normalize((kernels * self._channel_mask()).flatten(1))
         # The offset keeps flat stretches, and the very window drawn, off the threshold.
-        self.thresholds = (kernels * picks[0].flatten(1)).sum(1) + 1e-3
-        templates = self.shapes(picks[1]).unflatten(1, (-1, TAPS)) * self._channel_mask()
-        self.templates = templates.flatten(1).T.contiguous()
+        self.thresholds = (self.kernels * first.flatten(0, 1).T).sum(1) + 1e-3
+        self.templates = (self.shapes(second).permute(2, 0, 1) * self._channel_mask()).flatten(1)
 
-    def pool(self, windows: Tensor, shapes: Tensor) -> Tensor:
-        """Pool ``(segments, positions, taps)`` to ``(segments, POOLINGS, size)``."""
-        responses = windows @ self.kernels
-        rivals = responses.unflatten(2, (RIVALS, -1))
-        best = rivals.amax(2, keepdim=True)
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """``(cases, channels, time)`` to each pooling's ``(size, SEGMENTS, cases)``."""
+        windows, steps = self.windows(x), self.positions // SEGMENTS
+        segmented = self.size, SEGMENTS, steps, -1
+        match = (self.templates @ self.shapes(windows).flatten(0, 1)).view(segmented).amax(2)
+        responses = self.kernels @ windows.flatten(0, 1)
+        rivals = responses.view(RIVALS, -1)
+        best = rivals.amax(0)
         # In place and in floats: boolean temporaries would triple the time.
-        energy = rivals.clone().ge_(best).mul_(best.relu_()).sum(1).flatten(1)
-        above = responses.gt_(self.thresholds).sum(1)
-        match = (shapes @ self.templates).amax(1)
-        return torch.stack([above / windows.shape[1], energy / windows.shape[1], match], 1)
-
-    def forward(self, x: Tensor) -> Tensor:
-        """``(cases, channels, time)`` to ``(cases, SEGMENTS, POOLINGS, size)``."""
-        windows = self.windows(x)
-        windows = windows.reshape(-1, self.positions // SEGMENTS, *windows.shape[2:])
-        flat, shapes = windows.flatten(2), self.shapes(windows)
-        if x.is_cpu and not torch.compiler.is_exporting():
-            step = max(1, CACHE_VALUES // (windows.shape[1] * self.size))
-            pooled = torch.cat(list(map(self.pool, flat.split(step), shapes.split(step))))
-        else:
-            pooled = self.pool(flat, shapes)
-        return pooled.unflatten(0, (-1, SEGMENTS))
+        energy = rivals.clone().ge_(best).mul_(best.relu_()).view(segmented).sum(2)
+        above = responses.gt_(self.thresholds[:, None]).view(segmented).sum(2)
+        return above.div_(steps), energy.div_(steps), match
 
 
 class ConvolutionFeatures(nn.Module):
@@ -173,8 +162,17 @@ class ConvolutionFeatures(nn.Module):
     @torch.no_grad()
     def forward(self, x: Tensor) -> Tensor:
         """``(cases, channels, time)`` to ``(cases, SEGMENTS, POOLINGS, size)``."""
+        whole = not x.is_cpu or torch.compiler.is_exporting()
+        parts = [x] if whole else x.split(max(1, CACHE_STEPS // x.shape[2]))
+        pooled = [self._pool(part) for part in parts]
+        # The cases stay last in memory, where `pyramid` and the matrix products want them.
+        return (pooled[0] if len(pooled) == 1 else torch.cat(pooled, 3)).permute(3, 2, 0, 1)
+
+    def _pool(self, x: Tensor) -> Tensor:
         viewed = views(x)
-        return torch.cat([scale(viewed[scale.view]) for scale in self.scales], -1)  # type: ignore[index]
+        poolings = zip(*(scale(viewed[scale.view]) for scale in self.scales), strict=True)  # type: ignore[index]
+        flat = torch.cat([part for pooling in poolings for part in pooling])
+        return flat.unflatten(0, (POOLINGS, self.size))
 
 
 def pyramid(features: Tensor) -> Tensor:
@@ -182,9 +180,11 @@ def pyramid(features: Tensor) -> Tensor:
 
     Takes ``(cases, SEGMENTS, POOLINGS, size)`` and returns ``(cases, 7, POOLINGS, size)``.
     """
-    sums, peaks, levels = features[:, :, :2], features[:, :, 2:], []
+    above, energy, match = features.permute(2, 1, 3, 0)
+    parts: list[Tensor] = []
     for _ in LEVELS:
-        sums = sums[:, ::2] + sums[:, 1::2]
-        peaks = torch.maximum(peaks[:, ::2], peaks[:, 1::2])
-        levels.append(torch.cat([sums[:, :, :1], sums[:, :, 1:].sqrt(), peaks], 2))
-    return torch.cat(levels[::-1], 1)
+        above, energy = above[::2] + above[1::2], energy[::2] + energy[1::2]
+        match = torch.maximum(match[::2], match[1::2])
+        stretches = zip(above, energy.sqrt(), match, strict=True)
+        parts[:0] = [pooling for stretch in stretches for pooling in stretch]
+    return torch.stack(parts).unflatten(0, (-1, POOLINGS)).permute(3, 0, 1, 2)

@@ -10,7 +10,7 @@ from sktsdc.nn.embeddings import inverse_spread
 from sktsdc.nn.features import LEVELS, POOLINGS
 
 BASIS_ROWS = 2048  # the largest rows-by-rows matrix; further rows are projected on these
-TUNING_ROWS = 512
+TUNING_ROWS = 400
 TUNING_STEPS = 12
 LEVEL_SHARES = (1.0, 0.4, 0.15)  # before tuning: position matters less than presence
 PRIOR = 0.4  # holds the tuned log shares near their start when rows are few
@@ -19,7 +19,7 @@ CHUNK_ROWS = 256
 
 def leave_one_out(kernel: Tensor, noise: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     """Kernel ridge with a penalty for each row: its dual weights and leave-one-out residuals."""
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(kernel.double() + noise.diag()))
+    inverse = torch.linalg.inv(kernel.double() + noise.diag())
     dual = inverse @ targets.double()
     return dual.float(), (dual / inverse.diagonal()[:, None]).float()
 
@@ -85,7 +85,7 @@ class LinearReadout(nn.Module):
         self.register_buffer("sharpness", torch.ones(()))
 
     def scores(self, pooled: Tensor) -> Tensor:
-        return F.linear(pooled.flatten(1), self.weight, self.bias)
+        return (self.weight @ pooled.permute(1, 2, 3, 0).flatten(0, 2)).T + self.bias
 
     def forward(self, pooled: Tensor) -> Tensor:
         return self.scores(pooled) * self.sharpness
@@ -106,7 +106,7 @@ class LinearReadout(nn.Module):
         """
         weights = weights / weights[rows].mean()
         first = rows[:BASIS_ROWS]
-        basis = load(first)
+        basis = load(first).contiguous()
         missed = targets[first] - self.scores(basis)
         centre, scale = basis.mean(0), inverse_spread(basis[:TUNING_ROWS])
         basis.sub_(centre).mul_(scale)

@@ -120,6 +120,6 @@ def holding(module: nn.Module, device: torch.device) -> Net:
     return Net(module.eval(), nn.MSELoss, optimizer=None, device=device, verbose=0).initialize()
 
 
-def default_steps(n_rows: int, batch_size: int) -> int:
-    """Ten passes over the rows, within what a small network needs and can use."""
-    return min(max(10 * n_rows // batch_size, 300), 5000)
+def default_steps(n_rows: int, batch_size: int, passes: int) -> int:
+    """A hundred steps and some passes over the rows, up to what a small network can use."""
+    return min(100 + passes * n_rows // batch_size, 5000)
