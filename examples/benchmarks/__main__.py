@@ -42,7 +42,7 @@ def main() -> int:
 
     if unknown := [name for name in args.tables if name not in TABLES]:
         parser.error(f"no table is named {unknown}; choose from {list(TABLES)}")
-    options = Options(args.data or Path(), args.threads, args.datasets, args.seeds)
+    options = Options(args.data or Path(), args.threads, args.datasets, args.seeds, args.results)
     plans = {name: TABLES[name].cells(options) for name in args.tables}
     methods = list(dict.fromkeys(cell.method for cells in plans.values() for cell in cells))
     if unknown := [name for name in args.methods or () if name not in methods]:

@@ -27,6 +27,7 @@ class Options:
     threads: int
     datasets: Sequence[str] | None = None
     seeds: Sequence[int] | None = None
+    results: Path = Path("benchmark-results")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,179 @@
+"""Fresh students, trained on a stored set or on all the data. Tables share these cells."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.metrics import precision_score
+from sklearn.model_selection import KFold
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from examples.benchmarks.centred_networks import RECIPES, CentredNetwork
+from examples.benchmarks.classifiers import (
+    PEERS,
+    completed,
+    make_classifier,
+    peers_process,
+    warm_up,
+)
+from examples.benchmarks.condensers import HORIZON, LOOKBACK, condensed_set, training_rows
+from examples.benchmarks.datasets import SUITES, Pair, Series, load_classification, load_forecasting
+from examples.benchmarks.forecasters import Figures, score_windows, standard_fraction
+from examples.benchmarks.harness import Cell, Options, timed
+from examples.benchmarks.ridge import PENALTIES, CentredRidge
+from sktsdc import CondensedSet, TSFEClassifier, TSFEForecaster
+from sktsdc.evaluation.measuring import timed_fit
+
+ALL_DATA = "All data"
+STUDENTS = {
+    "classification": ("MiniRocket", "LDT", "1-NN", "Extra trees"),
+    "forecasting": ("TSFE", "MLP", "Ridge"),
+}
+# A student's name may list what it gets beside the series, as in "AutoLDT + soft labels".
+SOFT_LABELS, SCORING_SAMPLE = "soft labels", "scoring sample"
+RIDGE_FOLDS = 5
+
+
+def flatten(X: np.ndarray) -> np.ndarray:
+    """Return a collection as a table, with a case in each row."""
+    return completed(X).reshape(len(X), -1)
+
+
+CLASSIFIERS: dict[str, Callable[[], Any]] = {
+    "1-NN": lambda: make_pipeline(FunctionTransformer(flatten), KNeighborsClassifier(1)),
+    "Extra trees": lambda: make_pipeline(FunctionTransformer(flatten), ExtraTreesClassifier(200)),
+    "TSFE": partial(TSFEClassifier, device="cpu"),
+}
+
+
+def _classify(
+    options: Options, dataset: str, student: str, data: CondensedSet | None, seed: int
+) -> Figures:
+    X, y, X_test, y_test = load_classification(options.data, dataset)
+    train: Any = (X, y) if data is None else data
+    if student in CLASSIFIERS:
+        estimator = CLASSIFIERS[student]()
+    else:
+        warm_up(student, X.shape[1] > 1, options.threads)
+        estimator = make_classifier(student, seed, options.threads)
+    if student in PEERS:
+        X, y = (X, y) if data is None else (data.X, data.y)
+        train, X_test = (completed(X.astype(X_test.dtype)), y), completed(X_test)
+    model, seconds = timed_fit(estimator, train, seed, scoring_sample=True)
+    predicted = model.predict(X_test)
+    return {
+        "accuracy": 100 * np.mean(predicted == y_test),
+        "precision": 100 * precision_score(y_test, predicted, average="macro", zero_division=0),
+        "fit_seconds": seconds,
+    }
+
+
+def _cross_validated_ridge(X: np.ndarray, y: np.ndarray) -> CentredRidge:
+    """Folds are whole windows, since the channels of one window resemble each other."""
+    folds = list(KFold(RIDGE_FOLDS).split(X))
+
+    def error(penalty: float) -> float:
+        ridge = CentredRidge(penalty)
+        return sum(np.square(ridge.fit(X[a], y[a]).predict(X[b]) - y[b]).sum() for a, b in folds)
+
+    return CentredRidge(min(PENALTIES, key=error)).fit(X, y)
+
+
+def _fit_forecaster(
+    series: Series, student: str, train: Pair, data: CondensedSet | None, seed: int
+) -> tuple[Any, float]:
+    if student in RECIPES:
+        return timed(CentredNetwork(student, seed).fit, *train)
+    if student == "Ridge":
+        if data is None:
+            return timed(CentredRidge().fit, *train, series.windows("valid", LOOKBACK, HORIZON))
+        return timed(_cross_validated_ridge, *train)
+    model = TSFEForecaster(device="cpu")
+    if data is None:
+        model.set_params(validation_fraction=standard_fraction(series, LOOKBACK, HORIZON))
+        return timed_fit(model, series.windows("train+valid", LOOKBACK, HORIZON), seed)
+    return timed_fit(model, data if data.scoring_sample else train, seed, scoring_sample=True)
+
+
+def _forecast(
+    options: Options, dataset: str, student: str, data: CondensedSet | None, seed: int
+) -> Figures:
+    series = load_forecasting(options.data, dataset)
+    train = training_rows(options, "forecasting", dataset) if data is None else (data.X, data.y)
+    model, seconds = _fit_forecaster(series, student, train, data, seed)
+    errors = score_windows(model.predict, series.windows("test", LOOKBACK, HORIZON))
+    return errors | {"fit_seconds": seconds, "raw_values": series.values[: series.ends[0]].size}
+
+
+def measure_student(
+    options: Options, task: str, dataset: str, method: str, budget: Any, seed: int, student: str
+) -> Figures:
+    """Train a student on a method's set, and return its test figures and the set's costs."""
+    name, *extras = student.split(" + ")
+    data = None
+    costs: Figures = {}
+    if method != ALL_DATA:
+        data, costs = condensed_set(options, task, dataset, method, budget, seed)
+        costs["condense_seconds"] += costs["soft_label_seconds"] * (SOFT_LABELS in extras)
+        data = replace(
+            data,
+            soft_labels=data.soft_labels if SOFT_LABELS in extras else None,
+            scoring_sample=data.scoring_sample if SCORING_SAMPLE in extras else None,
+        )
+    score = _classify if task == "classification" else _forecast
+    measure = partial(score, options, dataset, name, data, seed)
+    figures = peers_process().submit(measure).result() if name in PEERS else measure()
+    return figures | costs | {"student": student, "task": task}
+
+
+def student_cells(
+    options: Options,
+    task: str,
+    datasets: Sequence[str],
+    methods: Sequence[str],
+    budgets: Sequence[int | str],
+    students: Sequence[str] | None = None,
+    seeds: Sequence[int] = (0,),
+) -> list[Cell]:
+    """Plan all the data once, if `methods` lists it, and then the sets, seed by seed.
+
+    The cells of one set have one setting, so one shard makes it and trains all its students.
+    """
+    whole: list[tuple[str, str, int | str, int]] = [
+        (dataset, ALL_DATA, "", 0) for dataset in datasets if ALL_DATA in methods
+    ]
+    sets = [
+        (dataset, method, budget, seed)
+        for seed in options.seeds or seeds
+        for budget in budgets
+        for dataset in datasets
+        for method in methods
+        if method != ALL_DATA
+    ]
+    return [
+        Cell(f"students/{student}", dataset, method, seed, measure, budget)
+        for dataset, method, budget, seed in whole + sets
+        for student in students or STUDENTS[task]
+        for measure in [
+            partial(measure_student, options, task, dataset, method, budget, seed, student)
+        ]
+    ]
+
+
+def by_task(options: Options, **defaults: Sequence[str]) -> dict[str, Sequence[str]]:
+    """Return the datasets of each task, for a table of both; the command line's replace them."""
+    if options.datasets is None:
+        return defaults
+    folder = options.data / "forecasting"
+    series = [
+        name
+        for name in options.datasets
+        if name in SUITES["forecasting"] or (folder / f"{name}.csv.gz").exists()
+    ]
+    labelled = [name for name in options.datasets if name not in series]
+    return {"classification": labelled, "forecasting": series}
