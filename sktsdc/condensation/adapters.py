@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from sktsdc.condensation.timedc import TimeDCCondenser
+from sktsdc.data import Source, fill_gaps, read_collection, read_history, regularize
 from sktsdc.training.estimator import SeriesEstimator
 
 
@@ -18,21 +19,31 @@ def _fresh(condenser: Any) -> Any:
     return TimeDCCondenser() if condenser is None else clone(condenser)
 
 
-def _plain_rows(condenser: Any) -> tuple[Any, np.ndarray]:
-    """A fitted condenser's rows, as a frame if the data was one with named columns."""
+def _as_plain(X: Any, source: Source, owner: str) -> Any:
+    """Series as a condensed set has them: of one length, without gaps, with the columns' names."""
+    layout = source.layout
+    if source.task == "classification":
+        series = regularize(read_collection(X, layout, owner=owner)[0], layout)
+    else:
+        series = fill_gaps(read_history(X, source, owner=owner)[0])
+    named = layout.flat and layout.feature_names
+    return pd.DataFrame(series[:, 0], columns=named) if named else layout.restore(series)
+
+
+def _plain_rows(condenser: Any, owner: str) -> tuple[Any, np.ndarray]:
+    """A fitted condenser's series and targets, for another library's model."""
     if condenser.source_.frame:
         raise ValueError(
             "Other libraries' models cannot read a dated frame. Cut it into X and y with "
             "make_windows, or use TSFEForecaster."
         )
-    X, names = condenser.condensed_set_.X, condenser.source_.layout.feature_names
-    return pd.DataFrame(X, columns=names) if names else X, condenser.y_condensed_
+    return _as_plain(condenser.condensed_set_.X, condenser.source_, owner), condenser.y_condensed_
 
 
 def _delegated(name: str) -> Any:
     def method(self: "TrainOnCondensed", X: Any, *args: Any, **kwargs: Any) -> Any:
-        check_is_fitted(self)
-        return getattr(self.estimator_, name)(self.condenser_.transform(X), *args, **kwargs)
+        X = self._prepared(X)
+        return getattr(self.estimator_, name)(X, *args, **kwargs)
 
     method.__name__, method.__doc__ = name, f"Call the fitted estimator's ``{name}``."
     return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), name))(
@@ -42,6 +53,8 @@ def _delegated(name: str) -> Any:
 
 class TrainOnCondensed(MetaEstimatorMixin, BaseEstimator):
     """Fits any estimator on the condensed set, and predicts with it on data as it comes.
+
+    Another library's model gets series of one length and without gaps, in `predict` as in `fit`.
 
     Parameters
     ----------
@@ -71,7 +84,16 @@ class TrainOnCondensed(MetaEstimatorMixin, BaseEstimator):
         self.condenser = condenser
 
     def __sklearn_tags__(self) -> Tags:
-        return deepcopy(get_tags(self.estimator))
+        tags = deepcopy(get_tags(self.estimator))
+        tags.input_tags.allow_nan, tags.input_tags.sparse = True, False
+        tags.array_api_support = False
+        return tags
+
+    def _prepared(self, X: Any) -> Any:
+        check_is_fitted(self)
+        if isinstance(self.estimator_, SeriesEstimator):
+            return X
+        return _as_plain(X, self.condenser_.source_, type(self).__name__)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Condense, with ``sample_weight`` if given, and fit the estimator on the result."""
@@ -86,7 +108,7 @@ class TrainOnCondensed(MetaEstimatorMixin, BaseEstimator):
         elif y is None and condenser.whole_layout_:
             raise ValueError("TrainOnCondensed requires y to be passed, but the target y is None.")
         else:
-            estimator.fit(*_plain_rows(condenser))
+            estimator.fit(*_plain_rows(condenser, type(self).__name__))
         self.estimator_, self.condenser_ = estimator, condenser
         return self
 
@@ -109,8 +131,8 @@ class TrainOnCondensed(MetaEstimatorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
         """Call the fitted estimator's ``score``."""
-        check_is_fitted(self)
-        return self.estimator_.score(self.condenser_.transform(X), y, **params)
+        X = self._prepared(X)
+        return self.estimator_.score(X, y, **params)
 
 
 class CondensingSampler(BaseEstimator):
@@ -151,4 +173,4 @@ class CondensingSampler(BaseEstimator):
 
     def fit_resample(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, np.ndarray]:
         """Fit, and return the condensed series and their targets."""
-        return _plain_rows(self.fit(X, y, sample_weight).condenser_)
+        return _plain_rows(self.fit(X, y, sample_weight).condenser_, type(self).__name__)

@@ -29,7 +29,7 @@ from sktsdc.training.runtime import draw_seed, resolve_device, seeded
 
 @dataclass
 class Result:
-    """A condensed set in the pool's scale, the rows that it started from, and what comes with it."""
+    """A condensed set in the pool's scale, the rows it started from, and what comes with it."""
 
     x: Tensor
     y: Tensor
@@ -40,7 +40,7 @@ class Result:
 
 
 @dataclass(eq=False, repr=False)
-class BaseCondenser(TransformerMixin, SeriesEstimator, auto_wrap_output_keys=None):
+class BaseCondenser(TransformerMixin, SeriesEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Reads either task and keeps the contract; a subclass writes `_condense`."""
 
     n_series: int | float = 50
@@ -101,8 +101,10 @@ class BaseCondenser(TransformerMixin, SeriesEstimator, auto_wrap_output_keys=Non
 
         The set so far counts for as many rows as it has replaced; nothing else is remembered.
         """
-        fitted = hasattr(self, "X_condensed_")
-        self._fit(X, y, sample_weight, Earlier(self.condensed_set_, self.mass_) if fitted else None)
+        earlier = None
+        if hasattr(self, "X_condensed_"):
+            earlier = Earlier(self.condensed_set_, self.mass_, self.whole_layout_)
+        self._fit(X, y, sample_weight, earlier)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> CondensedSet:
@@ -111,7 +113,7 @@ class BaseCondenser(TransformerMixin, SeriesEstimator, auto_wrap_output_keys=Non
         return replace(self.condensed_set_, y_digest=digest(y), scoring_sample=sample)
 
     def transform(self, X: Any = None) -> Any:
-        """With no argument, return the condensed series; else check ``X`` and return it unchanged."""
+        """With no argument, return the condensed series; else check ``X`` and return it as is."""
         check_is_fitted(self)
         if X is None:
             return self.X_condensed_
@@ -142,10 +144,11 @@ class BaseCondenser(TransformerMixin, SeriesEstimator, auto_wrap_output_keys=Non
     def _budget(self, n_rows: int, n_classes: int, earlier: Earlier | None) -> int:
         budget = int(self.n_series)
         if not isinstance(self.n_series, Integral):
-            budget = len(earlier.condensed) if earlier else math.ceil(self.n_series * n_rows)
+            share = round(self.n_series * n_rows, 6)  # 0.07 * 100 is a little over 7.
+            budget = len(earlier.condensed) if earlier else max(1, math.ceil(share))
         if budget < n_classes:
             warnings.warn(
-                f"n_series={self.n_series} cannot hold {n_classes} classes, so each gets one series.",
+                f"n_series={self.n_series} cannot hold {n_classes} classes, so each gets one.",
                 stacklevel=4,
             )
         return max(budget, n_classes)
@@ -202,17 +205,15 @@ def _in_user_units(problem: Problem, result: Result) -> tuple[np.ndarray, np.nda
     if result.rows is None:
         return series, targets, 0
     real, real_targets = problem.originals(result.rows)
-    same = (result.x == problem.x[result.rows]).flatten(1).all(1).cpu().numpy()
+    same = _unchanged(result.x, problem.x[result.rows])
     series[same] = np.where(np.isnan(real), series, real)[same]
-    kept = (
-        result.y.isclose(problem.y[result.rows], 0, 0, equal_nan=True)
-        .flatten(1)
-        .all(1)
-        .cpu()
-        .numpy()
-    )
+    kept = _unchanged(result.y, problem.y[result.rows])
     targets[kept] = real_targets[kept]
     return series, targets, int(same.sum())
+
+
+def _unchanged(rows: Tensor, real: Tensor) -> np.ndarray:
+    return rows.isclose(real, 0, 0, equal_nan=True).flatten(1).all(1).cpu().numpy()
 
 
 def _in_user_shapes(X: np.ndarray, y: np.ndarray, source: Source) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,10 @@
 """The expert buffer: parameter snapshots of networks trained on the real data."""
 
 import hashlib
+import threading
+import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -26,6 +29,8 @@ EPOCHS, EPOCH_STEPS = 8, 10  # a snapshot before the first epoch and after each
 BATCH_SIZE = 64
 LEARNING_RATE = 0.03
 EXPERT_ITEMS = 8192  # more than an expert draws in all its steps
+# Threads share torch's generator, and inside another parallel loop joblib runs jobs as threads.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 class Snapshots(Callback):
@@ -43,11 +48,12 @@ def train_expert(
     build: Callable[[], nn.Module], loss: Any, rows: Rows, seed: int, path: Path | None
 ) -> np.ndarray:
     """One trajectory ``(snapshots, parameters)``, read from ``path`` or else written there."""
-    if path is not None and path.exists():
-        with np.load(path) as stored:
-            return stored["trajectory"]
+    if path is not None:
+        unusable = OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile
+        with suppress(*unusable), path.open("rb") as file:  # Absent or damaged: train it again.
+            return np.lib.npyio.NpzFile(file)["trajectory"]
     device, snapshots = rows.targets.device, Snapshots()
-    with job(seed, device):
+    with _ONE_AT_A_TIME, job(seed, device):
         make_net(
             build(),
             loss,

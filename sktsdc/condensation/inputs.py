@@ -22,17 +22,18 @@ from sktsdc.data import (
     regularize,
 )
 from sktsdc.data.scanning import spread
-from sktsdc.training.labelled import Labelled
+from sktsdc.training.labelled import Labelled, merge_classes
 
 VALIDATION_FRACTION = 0.2
 
 
 @dataclass
 class Earlier:
-    """What a stream has been condensed to so far, and the weight of each class that it has seen."""
+    """What a stream has been condensed to so far, and the weight of each class in it."""
 
     condensed: CondensedSet
     mass: np.ndarray
+    whole_layout: Layout | None
 
 
 class ClassInput:
@@ -50,27 +51,36 @@ class ClassInput:
         owner: str,
     ):
         layout = earlier.condensed.source.layout if earlier else None
-        data = Labelled.read(X, y, weights, device, owner, layout)
-        self.new_rows = data.rows
+        self.new = Labelled.read(X, y, weights, device, owner, layout)
+        self.old: Labelled | None = None
         if earlier:
-            old = Labelled.read(
-                earlier.condensed.X, earlier.condensed.y, None, device, owner, layout
-            )
+            condensed = earlier.condensed
+            old = Labelled.read(condensed.X, condensed.y, None, device, owner, layout)
             old.weights = (earlier.mass / np.bincount(old.codes))[old.codes]
-            data = replace(
-                data.joined(old, earlier.mass.sum() / data.weights.sum()), layout=old.layout
-            )
-        self.data, self.source = data, Source("classification", data.layout)
-        self.n_rows = len(data.rows)
-        mass = np.bincount(data.codes, data.weights)
+            classes = merge_classes(self.new.classes, old.classes)
+            self.new, self.old = self.new.relabelled(classes), old.relabelled(classes)
+        parts = [part for part in (self.new, self.old) if part]
+        self.source = Source("classification", layout or self.new.layout)
+        self.n_rows = sum(len(part.rows) for part in parts)
+        mass = np.sum([np.bincount(p.codes, p.weights, len(p.classes)) for p in parts], 0)
         self.mass = mass[mass > 0]
 
+    def _with_old(self, new: Labelled) -> Labelled:
+        if self.old is None:
+            return new
+        joined = new.joined(self.old, self.old.weights.sum() / new.weights.sum())
+        return replace(joined, layout=self.source.layout)
+
     def as_it_is(self) -> tuple[np.ndarray, np.ndarray]:
-        data = self.data
+        data = self._with_old(self.new)
         return data.X[data.rows], data.classes[data.codes[data.rows]]
 
     def problem(self, budget: int, hold_out: bool) -> Problem:
-        return ClassProblem(self.data, budget, self.new_rows if hold_out else None)
+        new = self.new
+        if self.old:  # Joining copies the rows, so they are pooled first.
+            pool = ClassProblem(new, budget, None)
+            new = replace(new, X=new.X[pool.rows], codes=pool.codes, weights=pool.weights)
+        return ClassProblem(self._with_old(new), budget, new.rows if hold_out else None)
 
 
 class ForecastInput:
@@ -86,9 +96,11 @@ class ForecastInput:
         device: torch.device,
     ):
         owner, self.device = type(condenser).__name__, device
-        self.whole_layout: Layout | None = None
-        if y is None and condenser.lookback is None and not is_dated(X, condenser.time_column):
-            X, y = self._cut(X, condenser.horizon, owner)
+        self.whole_layout = earlier.whole_layout if earlier else None
+        may_cut = self.whole_layout is not None if earlier else condenser.lookback is None
+        if y is None and may_cut and not is_dated(X, condenser.time_column):
+            horizon = earlier.condensed.source.horizon if earlier else condenser.horizon
+            X, y = self._cut(X, horizon, owner)
         self.old: Windows | None = None
         if earlier:
             self.source = earlier.condensed.source
@@ -111,14 +123,14 @@ class ForecastInput:
         self.n_rows = len(self.windows) + len(self.old or ())
 
     def _cut(self, X: Any, horizon: int | None, owner: str) -> tuple[np.ndarray, np.ndarray]:
-        X, layout = read_collection(X, owner=owner)
+        X, layout = read_collection(X, self.whole_layout, owner=owner)
         horizon = horizon or max(1, layout.length // 4)
         if horizon >= layout.length:
             raise ValueError(
                 f"With no y, the last {horizon} steps of each series are its target, but X has "
                 f"only {layout.length} steps (n_features = {layout.length}). Pass longer series."
             )
-        self.whole_layout = layout
+        self.whole_layout = self.whole_layout or layout
         X = layout.restore(regularize(X, layout) if layout.ragged else X)
         return X[..., :-horizon], X[..., -horizon:]
 
