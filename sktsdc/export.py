@@ -81,14 +81,14 @@ def export_onnx(estimator: Any, path: str | os.PathLike[str], *, dtype: str = "f
 
     Notes
     -----
-    Needs the extra ``sktsdc[onnx]``. The LDT counts responses above thresholds, so another
+    Needs the extra ``.[onnx]``. The LDT counts responses above thresholds, so another
     runtime's rounding can move its probabilities in the third decimal.
     """
     if dtype not in DTYPES:
         raise ValueError(f"dtype={dtype!r} is not supported. Pass one of {list(DTYPES)}.")
     model = _final_model(estimator)
     if find_spec("onnxscript") is None:
-        raise ImportError("Exporting needs onnx and onnxscript: pip install 'sktsdc[onnx]'.")
+        raise ImportError("Exporting needs onnx and onnxscript: pip install '.[onnx]'.")
     metadata: dict[str, Any] = {}
     if isinstance(model, TSFEForecaster):
         layout, output = model.source_.layout, "forecast"

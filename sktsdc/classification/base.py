@@ -14,7 +14,7 @@ from sktsdc.training.batches import to_inputs
 from sktsdc.training.estimator import SeriesEstimator
 from sktsdc.training.labelled import Labelled, merge_classes
 from sktsdc.training.net import Net, holding
-from sktsdc.training.runtime import draw_seed, resolve_device, seeded
+from sktsdc.training.runtime import draw_seed, keep_freed_memory, resolve_device, seeded
 
 PREDICT_ROWS = 64  # their features stay in the CPU's last cache
 
@@ -140,6 +140,7 @@ class NetClassifier(ClassifierMixin, SeriesEstimator):
         """``finish(logits)`` for each chunk of rows, in one array."""
         check_is_fitted(self)
         X, _ = read_collection(X, self.layout_, owner=type(self).__name__)
+        keep_freed_memory()
         result = None
         budget = min(PREDICT_ROWS * X[0].size, 2**19)
         with torch.no_grad():

@@ -52,7 +52,7 @@ class Outcome:
     logits: Tensor
 
 
-@dataclass
+@dataclass(eq=False)  # joblib hashes it
 class Arena:
     """All that a worker needs to try a candidate."""
 

@@ -24,7 +24,8 @@ class GradientMatchingCondenser(OptimisingCondenser):
     (10, 1, 96)
     """
 
-    max_steps: int = 150
+    max_steps: int = 100
+    learning_rate: float = 0.005
 
     def _terms(self, problem: Problem, encoder: dict[str, int]) -> list[Term]:
         return [Term("gradient", 1.0, GradientMatching(problem, encoder))]
@@ -46,7 +47,8 @@ class TrajectoryMatchingCondenser(ExpertCondenser):
     (10, 1, 96)
     """
 
-    max_steps: int = 100
+    max_steps: int = 60
+    learning_rate: float = 0.005
 
     def _terms(self, problem: Problem, encoder: dict[str, int]) -> list[Term]:
         buffer = self._buffer(problem, encoder)

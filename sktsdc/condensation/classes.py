@@ -1,5 +1,6 @@
 """Condensing for classification."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -43,12 +44,12 @@ class ClassProblem(Problem):
         self.build = Architecture(_network, (*shape, len(data.classes)))
         self.loss = F.cross_entropy
         self.mass = np.bincount(data.codes, data.weights, len(data.classes))
-        rows, held = data.rows, data.rows[:0]
+        rows, held, values = data.rows, data.rows[:0], math.prod(shape)
         if spare is not None:
-            size = min(int(HELD_SHARE * len(spare)), held_size(np.prod(shape)), len(rows) - budget)
+            size = min(int(HELD_SHARE * len(spare)), held_size(values), len(rows) - budget)
             held = stratified_holdout(data.codes, spare, size)[1]
             rows = np.setdiff1d(rows, held, assume_unique=True)
-        self.rows = self._pooled(rows, pool_size(np.prod(shape), budget))
+        self.rows = self._pooled(rows, pool_size(values, budget))
         self.codes, weights = data.codes[self.rows], data.weights[self.rows]
         self.weights = (
             weights * self.mass[self.codes] / np.bincount(self.codes, weights)[self.codes]

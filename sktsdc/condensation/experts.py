@@ -1,7 +1,6 @@
 """The expert buffer: parameter snapshots of networks trained on the real data."""
 
 import hashlib
-import threading
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -29,8 +28,6 @@ EPOCHS, EPOCH_STEPS = 8, 10  # a snapshot before the first epoch and after each
 BATCH_SIZE = 64
 LEARNING_RATE = 0.03
 EXPERT_ITEMS = 8192  # more than an expert draws in all its steps
-# Threads share torch's generator, and inside another parallel loop joblib runs jobs as threads.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 class Snapshots(Callback):
@@ -53,7 +50,7 @@ def train_expert(
         with suppress(*unusable), path.open("rb") as file:  # Absent or damaged: train it again.
             return np.lib.npyio.NpzFile(file)["trajectory"]
     device, snapshots = rows.targets.device, Snapshots()
-    with _ONE_AT_A_TIME, job(seed, device):
+    with job(seed, device):
         make_net(
             build(),
             loss,

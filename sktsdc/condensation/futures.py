@@ -38,7 +38,7 @@ class ForecastProblem(Problem):
         device: torch.device,
     ):
         self.data = data = ScaledWindows.measure(train, device)
-        self.valid = valid and data.like(valid)
+        self.valid = data.like(valid) if valid else None
         self.source, self.device = source, device
         if data.continued is not None and self._shares_units():
             self.source = replace(source, target_channels=data.continued)
@@ -47,9 +47,8 @@ class ForecastProblem(Problem):
         self.x, self.y = data.read(self.rows)
         self.weights, self.codes = weights[self.rows], np.zeros(len(self.rows), int)
         self.mass = weights.sum(keepdims=True)
-        self.held = self.valid and self.valid.whole(
-            spread(len(self.valid.windows), held_size(values))
-        )
+        rows = spread(len(valid or ()), held_size(values))
+        self.held = self.valid.whole(rows) if self.valid else None
         # Teachers draw evenly, so for them a window's weight is the number of times it is listed.
         marks = (np.arange(len(train)) + 0.5) * weights.mean()
         self.weighted = data.like(train.subset(np.searchsorted(weights.cumsum(), marks)))
@@ -122,8 +121,10 @@ class ForecastProblem(Problem):
         real_x, real_y = self.items(*(real or self.reference), REAL_BATCH * (8 if real else 1))
         targets, actual = (y - self.level(x)).flatten(1), (real_y - self.level(real_x)).flatten(1)
         forecasts = regression_students(self._design(x), targets.nan_to_num(), self._design(real_x))
-        errors = torch.stack([squared_error(forecast, actual) for forecast in forecasts])
-        return errors.mean() / (squared_error(torch.zeros_like(actual), actual) + 1e-12)
+        # Each item's root mean square: with plain squares a few spikes would steer the whole set.
+        errors = (torch.stack([*forecasts, 0 * forecasts[0].detach()]) - actual).nan_to_num()
+        sizes = (errors.square().mean(2) + 1e-6).sqrt().mean(1)
+        return sizes[:-1].mean() / sizes[-1]
 
     def restore(self, x: Tensor, y: Tensor) -> tuple[np.ndarray, np.ndarray]:
         data = self.data

@@ -16,7 +16,11 @@ CHECKPOINTS = 5
 
 @dataclass
 class Term:
-    """A loss of the synthetic ``(x, y)``, computed ``every`` so many steps."""
+    """A loss of the synthetic ``(x, y)``, computed ``every`` so many steps.
+
+    A term that is not computed in every step keeps its last gradient in between, at ``weight``
+    times the length of the first term's. Rare full-size gradients would knock Adam off course.
+    """
 
     name: str
     weight: float
@@ -37,31 +41,44 @@ def optimise(
 
     Also returns each term's loss in each step, NaN where it was not computed.
     """
-    optimiser = torch.optim.Adam([*synthetic.parameters, *(p for t in terms for p in t.parameters)])
+    parameters = [*synthetic.parameters, *(p for term in terms for p in term.parameters)]
+    optimiser = torch.optim.Adam(parameters)
+    gradients: dict[int, list[Tensor]] = {}
     curves = torch.full((len(terms), steps), torch.nan, device=synthetic.x.device)
     checkpoints = set(np.linspace(0, steps, CHECKPOINTS + 1).astype(int).tolist())
     best, least = None, np.inf
+    unobserved = synthetic.y.isnan()
     for step in trange(steps + 1, desc="Condensing", disable=not verbose, leave=False):
         if step in checkpoints:
             with torch.no_grad():
                 synthetic.ask_teacher()
                 x, y = synthetic()
                 error = judge(x, y) if judge else -step
-            if x.isfinite().all() and not y.isinf().any() and error < least:
-                best, least = (x, y), error
-        due = [i for i, term in enumerate(terms) if step % term.every == 0]
-        if step == steps or not due:
+            finite = x.isfinite().all() and (y.isfinite() | unobserved).all()
+            if finite and (best is None or error < least):
+                best, least = (x, y), np.nan_to_num(error, nan=np.inf)
+        if step == steps or not terms:
             continue
         x, y = synthetic()
-        losses = torch.stack([terms[i].loss(x, y) for i in due])
-        curves[due, step] = losses.detach()
-        optimiser.zero_grad()
-        (losses @ losses.new_tensor([terms[i].weight for i in due])).backward()
-        for group in optimiser.param_groups:
-            group["lr"] = learning_rate * min(1, 2 * (1 - step / steps))
-            for parameter in group["params"]:
-                if parameter.grad is not None:  # One unroll that blows up must not end the run.
-                    parameter.grad.nan_to_num_(0, 0, 0)
+        for i, term in enumerate(terms):
+            if step % term.every == 0:
+                loss = term.loss(x, y)
+                curves[i, step] = loss.detach()
+                found = torch.autograd.grad(
+                    loss, parameters, retain_graph=True, materialize_grads=True
+                )
+                # One unroll that blows up must not end the run.
+                gradients[i] = [part.nan_to_num(0, 0, 0) for part in found]
+        lead = gradients[0][0].norm()
+        weights = [
+            term.weight * (1 if term.every == 1 else lead / (gradients[i][0].norm() + 1e-12))
+            for i, term in enumerate(terms)
+        ]
+        for j, parameter in enumerate(parameters):
+            parameter.grad = torch.stack([w * gradients[i][j] for i, w in enumerate(weights)]).sum(
+                0
+            )
+        optimiser.param_groups[0]["lr"] = learning_rate * min(1, 2 * (1 - step / steps))
         optimiser.step()
     if best is None:
         raise ValueError("No finite set was found. Check the data's scale, or lower learning_rate.")

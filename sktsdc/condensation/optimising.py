@@ -23,6 +23,7 @@ from sktsdc.training.runtime import draw_seed, next_seed, seeded
 
 SPECTRUM_WEIGHT = 0.06
 JUDGE_DRAWS = 4
+POOL_SAY = 100  # in held-out rows
 # The students' kernels grow with the square of the set, and their solves with its cube.
 MAX_SERIES = 5000
 
@@ -83,7 +84,7 @@ class OptimisingCondenser(BaseCondenser):
                     Term("spectrum", SPECTRUM_WEIGHT, partial(_spectrum_loss, log_spectrum(x)))
                 )
             start = torch.randn_like(x) if self.init == "noise" else x
-        judge = partial(_held_error, problem, seeds[3]) if self.keep_best and problem.held else None
+        judge = partial(_held_error, problem, seeds[3]) if self.keep_best else None
         with seeded(seeds[4], problem.device):
             synthetic = SyntheticSet(start, problem.y[rows], basis, teacher)
             best, curves = optimise(
@@ -132,6 +133,14 @@ def _spectrum_loss(real: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 
 def _held_error(problem: Problem, seed: int, x: Tensor, y: Tensor) -> float:
-    """The task loss on the held-out rows, with the same random features for every set."""
+    """The task loss on the held-out rows, with the same random features for every set.
+
+    A few dozen rows would often reject a better set by chance, so the pool has a say as well.
+    """
+    held = len(problem.held[0]) if problem.held else 0
     with seeded(seed, problem.device):
-        return float(sum(problem.task_loss(x, y, problem.held) for _ in range(JUDGE_DRAWS)))
+        return sum(
+            weight * float(problem.task_loss(x, y, real))
+            for weight, real in ((held, problem.held), (POOL_SAY, None)) * JUDGE_DRAWS
+            if weight
+        )

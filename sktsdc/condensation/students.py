@@ -7,11 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from sktsdc.nn.readout import best_sharpness
+from sktsdc.nn.readout import best_sharpness, leave_one_out
 
+# Real students also tune themselves by leave-one-out error on the set, and collapse to the
+# majority class on a set whose rows do not predict each other.
+CONSISTENCY_WEIGHT = 0.15
 TREES, TREE_FEATURES = 12, 6
 RANDOM_FEATURES = 256
-PENALTY = 0.03  # of the forecasting students, relative to a window's variance
+PENALTY = 0.005  # of the forecasting students, relative to a window's variance
 
 
 def squared_distances(a: Tensor, b: Tensor) -> Tensor:
@@ -33,7 +36,7 @@ def ridge_log_loss(own: Tensor, across: Tensor, y: Tensor, penalty: float, real:
 
 
 def vote_log_loss(closeness: Tensor, y: Tensor, real: Tensor) -> Tensor:
-    """Cross-entropy of soft nearest-neighbour votes; ``closeness`` is ``(voters, scored, rows)``."""
+    """Cross-entropy of soft neighbour votes; ``closeness`` is ``(voters, scored, rows)``."""
     votes = (closeness.softmax(2) @ y).mean(0)
     return -(torch.log(votes + 0.01) * real).sum(1).mean()
 
@@ -43,7 +46,12 @@ def convolution_student(features: Tensor, y: Tensor, real_features: Tensor, real
     centre = features.mean(0)
     scale = ((features.var(0, correction=0) + 1e-3) * features.shape[1]).rsqrt()
     own, scored = (features - centre) * scale, (real_features - centre) * scale
-    return ridge_log_loss(own @ own.T, scored @ own.T, y, 0.3, real)
+    # Real students pick their own penalty, so the set has to suit a wide range.
+    penalty = 0.03 * 100 ** float(torch.rand(()))
+    kernel = own @ own.T
+    _, residuals = leave_one_out(kernel + 1, torch.full_like(kernel[0], 0.1), y)
+    loss = ridge_log_loss(kernel, scored @ own.T, y, penalty, real)
+    return loss + CONSISTENCY_WEIGHT * residuals.square().sum(1).mean()
 
 
 def distance_students(x: Tensor, y: Tensor, real_x: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ from sktsdc.condensation.teachers import ForecastTeacher
 BASIS_ROWS, BASIS_RANK = 1024, 256
 # Above 1, minor directions move less than their spread: they carry the detail that models read.
 SPREAD_POWER = 1.25
-TARGET_MOBILITY = 0.1  # how fast a teacher's targets are refined, beside the inputs
+TARGET_MOBILITY = 0.01  # how fast a teacher's targets are refined, beside the inputs
 
 
 def natural_basis(variations: Tensor) -> Tensor:

@@ -50,7 +50,7 @@ class TimeDCCondenser(ExpertCondenser):
         How the series are split among classes.
     horizon, lookback, target, id_column, time_column
         How a dated frame is windowed, as in `TSFEForecaster`.
-    task_weight, frequency_weight, trajectory_weight : float, default=1.0, 0.3, 0.3
+    task_weight, frequency_weight, trajectory_weight : float, default=1.0, 0.2, 0.1
         The weights of the three terms. 0 leaves one out.
     task_loss : {"closed_form", "own"}, default="closed_form"
         The error on real rows of students solved in closed form, or the paper's: a TSFE
@@ -58,7 +58,9 @@ class TimeDCCondenser(ExpertCondenser):
     curriculum : bool, default=True
         Match experts from similar to dissimilar, not in a random order.
     match_every : int, default=10
-        Steps between uses of the matching terms, which cost far more than the task loss.
+        Steps between uses of the matching terms, which cost far more than the task loss. Above 1,
+        their gradients are reused in between, and their weights are lengths relative to the task
+        loss's gradient. At 1 the loss is the plain weighted sum.
     max_steps : int, default=250
     learning_rate : float, default=0.02
     init : {"medoids", "random", "noise"}, default="medoids"
@@ -109,8 +111,8 @@ class TimeDCCondenser(ExpertCondenser):
     """
 
     task_weight: float = 1.0
-    frequency_weight: float = 0.3
-    trajectory_weight: float = 0.3
+    frequency_weight: float = 0.2
+    trajectory_weight: float = 0.1
     task_loss: str = "closed_form"
     curriculum: bool = True
     match_every: int = 10

@@ -17,10 +17,13 @@ from sktsdc.training.batches import to_inputs
 from sktsdc.training.estimator import SeriesEstimator, encoder_settings
 from sktsdc.training.forecasts import FORWARD_VALUES, fit_linear, fit_network, in_chunks, new_model
 from sktsdc.training.net import Net, holding
-from sktsdc.training.runtime import draw_seed, resolve_device, seeded
+from sktsdc.training.runtime import draw_seed, keep_freed_memory, resolve_device, seeded
 from sktsdc.training.windows import ScaledWindows
 
 CALIBRATION_VALUES = 2**21
+# The error is a parabola in the network's share, so this much of the best share on validation
+# keeps nine tenths of its gain, at half the risk.
+VALIDATED_TRUST = 0.68
 
 
 class TSFEForecaster(RegressorMixin, SeriesEstimator):
@@ -177,13 +180,13 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
         source: Source,
         rescale: bool,
     ) -> Self:
-        if self.linear:
-            fit_linear(model, parts, valid)
+        explained = fit_linear(model, parts, valid) if self.linear else 0.0
+        trust = explained if valid is None else VALIDATED_TRUST
         share, losses = fit_network(
             model,
             parts,
             valid,
-            rescale=rescale,
+            trust=trust if rescale else None,
             steps=self.max_steps,
             batch_size=self.batch_size,
             learning_rate=self.learning_rate,
@@ -211,6 +214,7 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
     def _forecast(self, history: np.ndarray, margin: Callable[..., Any] | None = None) -> Any:
         """Forecasts in the targets' units; with ``margin(x)``, stacked below and above by it."""
         model = self.net_.module_
+        keep_freed_memory()
         sides = np.array([0] if margin is None else [-1, 1])[:, None, None, None]
         result = np.empty((len(sides), len(history), *model.shape))
         for part in chunks(len(history), history[0].size, FORWARD_VALUES):

@@ -17,9 +17,7 @@ VALIDATION_VALUES = 2**20  # and in the one that the network is stopped on
 FORWARD_VALUES = 2**17  # inputs in one forward pass
 EPOCHS, PATIENCE = 6, 3
 WEIGHT_DECAY = 0.1
-UNCHECKED_SHARE = 0.5  # of the network's correction, when no validation can say
-# The network gets the least share that yields this much of its best gain on validation.
-GAIN_KEPT = 0.9
+LEAST_TRUST = 0.3
 
 
 def new_model(data: ScaledWindows, lookback: int, encoder: dict[str, int]) -> ForecastModel:
@@ -37,12 +35,20 @@ def in_chunks(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 @torch.no_grad()
 def fit_linear(
     model: ForecastModel, parts: list[ScaledWindows], valid: ScaledWindows | None
-) -> None:
-    """Add to each linear path the ridge solution for what it misses; a second call updates."""
+) -> float:
+    """Add to each linear path the ridge solution for what it misses; a second call updates.
+
+    Returns the share of held-out variation that they explain, at least `LEAST_TRUST`. Without
+    validation, that is how far a network can be trusted not to have learnt noise.
+    """
+    unexplained = 1.0
 
     def solve(problem: Callable[[Tensor, Tensor], Problem], single: bool) -> Tensor:
+        nonlocal unexplained
         held = None if valid is None else problem(*valid.sample(RIDGE_VALUES // 4, single))
-        return fit_ridge([problem(*part.sample(RIDGE_VALUES, single)) for part in parts], held)
+        weights, left = fit_ridge([problem(*p.sample(RIDGE_VALUES, single)) for p in parts], held)
+        unexplained *= left
+        return weights
 
     if model.continued is not None:
         model.own += solve(lambda x, y: (x - x.mean(1, keepdim=True), y - model.own_path(x)), True)
@@ -50,6 +56,7 @@ def fit_linear(
         model.cross += solve(
             lambda x, y: (model.cross_features(x), (y - model.linear(x)).flatten(1)), False
         )
+    return max(LEAST_TRUST, 1 - unexplained)
 
 
 def fit_network(
@@ -57,13 +64,13 @@ def fit_network(
     parts: list[ScaledWindows],
     valid: ScaledWindows | None,
     *,
-    rescale: bool,
+    trust: float | None,
     **schedule: Any,
 ) -> tuple[float, list[float]]:
     """Train the TSFE on what the linear paths miss; return its share and its loss in each epoch.
 
-    The absolute error generalises better than the squared one, even by the squared measure. With
-    ``rescale``, the correction is then scaled down to what validation supports.
+    The absolute error generalises better than the squared one, even by the squared measure. Unless
+    ``trust`` is None, the correction is then scaled by it and by the share that validation favours.
     """
     callbacks: list[Any] = [RefuseDivergence()]
     if valid is not None:
@@ -73,7 +80,7 @@ def fit_network(
         def best_share() -> tuple[float, float]:
             correction = in_chunks(model.correction, x) * ~missed.isnan()
             ratio = (correction * missed).nansum() / (correction.square().sum() + 1e-12)
-            share = float(ratio.clamp(0, 1)) if rescale else 1.0
+            share = 1.0 if trust is None else float(ratio.clamp(0, 1))
             return share, float(squared_error(share * correction, missed))
 
         callbacks.append(KeepBest(lambda: best_share()[1], PATIENCE))
@@ -87,9 +94,7 @@ def fit_network(
         **schedule,
     ).fit(Mixture(parts))
     share = 1.0
-    if rescale:
-        # The error is a parabola in the share, which gives the square root.
-        kept = 1 - (1 - GAIN_KEPT) ** 0.5
-        share = UNCHECKED_SHARE if valid is None else best_share()[0] * kept
+    if trust is not None:
+        share = trust if valid is None else trust * best_share()[0]
         model.scale_network(share)
     return share, net.history[:, "train_loss"]

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from sktsdc.training.batches import Batches
 from sktsdc.training.callbacks import Progress, StopTraining, WarmupCosine
+from sktsdc.training.runtime import keep_freed_memory
 
 
 class Loss(nn.Module):
@@ -40,6 +41,7 @@ class Net(NeuralNet):
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> "Net":
         if not self.initialized_:
             self.initialize()
+        keep_freed_memory()
         self.notify("on_train_begin", X=X, y=y)
         try:
             self.fit_loop(X, y, epochs=fit_params.get("epochs"))

@@ -59,11 +59,12 @@ class _Path:
         return torch.stack([squared_error(x @ self.solve(p), y) for p in PENALTIES])
 
 
-def fit_ridge(parts: list[Problem], valid: Problem | None) -> Tensor:
+def fit_ridge(parts: list[Problem], valid: Problem | None) -> tuple[Tensor, float]:
     """The weights ``(features, outputs)`` for ``parts`` that count equally, whatever their size.
 
     Without ``valid``, the penalty is chosen on blocks of neighbouring rows, since neighbouring
-    windows overlap. NaN targets count for nothing.
+    windows overlap. NaN targets count for nothing. Also returns the share of the held-out targets'
+    squares that the chosen penalty leaves unexplained.
     """
     x, y = parts[0]
     if len(parts) > 1:
@@ -72,9 +73,11 @@ def fit_ridge(parts: list[Problem], valid: Problem | None) -> Tensor:
     if valid is not None:
         errors = path.errors(*valid)
     elif len(x) < 2:
-        return path.solve(1.0)
+        return path.solve(1.0), 1.0
     else:
         block = torch.arange(len(x), device=x.device) * min(BLOCKS, len(x)) // len(x)
         masks = [block == b for b in block.unique()]
         errors = torch.stack([_Path(x[~m], y[~m]).errors(x[m], y[m]) for m in masks]).sum(0)
-    return path.solve(PENALTIES[int(errors.argmin())], GAP_ROUNDS)
+    # The largest penalty predicts zero.
+    unexplained = float(errors.min() / (errors[-1] + 1e-12))
+    return path.solve(PENALTIES[int(errors.argmin())], GAP_ROUNDS), unexplained

@@ -1,5 +1,6 @@
 """Devices, seeds and threads."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 from sklearn.utils import check_random_state
+
+# Threads share torch's generator, and inside another parallel loop joblib runs jobs as threads.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def resolve_device(device: str | torch.device) -> torch.device:
@@ -29,6 +33,15 @@ def next_seed() -> int:
     return int(torch.randint(2**31 - 1, ()))
 
 
+def keep_freed_memory() -> None:
+    """Allocate and free one untouched block of just under 32 MB.
+
+    glibc hands freed memory back to the system once it exceeds twice the largest such block that
+    it has seen. Chunked loops would then spend a third of their time faulting it in again.
+    """
+    np.empty(2**25 - 2**16, np.uint8)
+
+
 @contextmanager
 def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
     """Seed torch, with gradients on, for a block; afterwards its generators are as they were."""
@@ -48,10 +61,10 @@ def job(seed: int, device: torch.device) -> Iterator[None]:
     Sums depend on the number of threads, so this is what makes every ``n_jobs`` agree. Networks
     this small gain next to nothing from a second thread.
     """
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with seeded(seed, device):
+    with _ONE_AT_A_TIME, seeded(seed, device):
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
             yield
-    finally:
-        torch.set_num_threads(threads)
+        finally:
+            torch.set_num_threads(threads)

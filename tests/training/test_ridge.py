@@ -23,7 +23,7 @@ def test_the_weights_solve_the_normal_equations(monkeypatch, shape):
     x, y = torch.randn(shape), torch.randn(shape[0], 2)
     penalty = 0.3 * x.square().sum(0).mean()
     expected = torch.linalg.solve(x.T @ x + penalty * torch.eye(shape[1]), x.T @ y)
-    assert_close(fit_ridge([(x, y)], None), expected, atol=1e-4, rtol=0)
+    assert_close(fit_ridge([(x, y)], None)[0], expected, atol=1e-4, rtol=0)
 
 
 def test_gaps_in_the_targets_give_the_solution_of_the_observed_rows(monkeypatch):
@@ -31,7 +31,7 @@ def test_gaps_in_the_targets_give_the_solution_of_the_observed_rows(monkeypatch)
     x = torch.randn(200, 4)
     y = x @ torch.randn(4, 2) + torch.randn(200, 2)
     y[torch.rand(200, 2) < 0.3] = torch.nan
-    weights, penalty = fit_ridge([(x, y)], None), 0.01 * x.square().sum(0).mean()
+    weights, penalty = fit_ridge([(x, y)], None)[0], 0.01 * x.square().sum(0).mean()
     for j, seen in enumerate(~y.isnan().T):
         normal = x[seen].T @ x[seen] + penalty * torch.eye(4)
         expected = torch.linalg.solve(normal, x[seen].T @ y[seen, j])
@@ -40,11 +40,11 @@ def test_gaps_in_the_targets_give_the_solution_of_the_observed_rows(monkeypatch)
 
 def test_validation_chooses_the_penalty():
     x, truth = torch.randn(50, 3), torch.ones(3, 1)
-    assert_close(fit_ridge([(x, x @ truth)], (x, x @ truth)), truth, atol=1e-3, rtol=0)
-    assert fit_ridge([(x, x @ truth)], (x, -x @ truth)).abs().max() < 1e-3
+    assert_close(fit_ridge([(x, x @ truth)], (x, x @ truth))[0], truth, atol=1e-3, rtol=0)
+    assert fit_ridge([(x, x @ truth)], (x, -x @ truth))[0].abs().max() < 1e-3
 
 
 def test_parts_count_equally_whatever_their_size(monkeypatch):
     monkeypatch.setattr(ridge, "PENALTIES", (1e-5,))
     parts = [(torch.ones(90, 1), torch.zeros(90, 1)), (torch.ones(10, 1), torch.ones(10, 1))]
-    assert fit_ridge(parts, None).item() == pytest.approx(0.5, abs=1e-3)
+    assert fit_ridge(parts, None)[0].item() == pytest.approx(0.5, abs=1e-3)
