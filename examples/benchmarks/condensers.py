@@ -1,8 +1,6 @@
 """The condensers under comparison. Each set is made once, stored, and shared by every table."""
 
-import ctypes
 import json
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,10 +9,10 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-import psutil
 
 from examples.benchmarks.datasets import Pair, load_classification, load_forecasting
 from examples.benchmarks.harness import Cell, Options, timed, write_json
+from examples.benchmarks.isolation import with_costs
 from sktsdc import (
     PAPER_METHOD,
     CondensedSet,
@@ -30,7 +28,6 @@ from sktsdc.evaluation.measuring import stored_values, timed_condense
 
 LOOKBACK = HORIZON = 96
 PER_CLASS = {"1 a class": 1, "10 a class": 10}
-SAMPLING_SECONDS = 0.01
 
 RANDOM, TIMEDC = "Random", "TimeDC"
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -70,24 +67,6 @@ def warm_up_condensers() -> None:
     X, y = make_windows(np.random.default_rng(0).standard_normal((64, 2)), 16, 4)
     TimeDCCondenser(4, max_steps=1, n_experts=1, depth=1, teacher_steps=2, device="cpu").fit(X, y)
     CoresetCondenser(4, method="kmeans", device="cpu").fit(X, y)
-
-
-def with_peak_memory(function: Callable[[], Any]) -> tuple[Any, float]:
-    """Return ``function()``, and the most megabytes that were resident above its start."""
-    if psutil.LINUX:  # Or what earlier work has freed would be reused without showing.
-        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
-    process, done = psutil.Process(), threading.Event()
-    sizes = [process.memory_info().rss]
-
-    def sample() -> None:
-        while not done.wait(SAMPLING_SECONDS):
-            sizes.append(process.memory_info().rss)
-
-    threading.Thread(target=sample, daemon=True).start()
-    try:
-        return function(), (max(*sizes, process.memory_info().rss) - sizes[0]) / 1e6
-    finally:
-        done.set()
 
 
 def condensed_set(
@@ -141,11 +120,11 @@ def _condense(
     warm_up_condensers()
     with _timing_soft_labels() as labelling:
         condense = partial(timed_condense, condenser, X, y, seed)
-        (condensed, seconds), peak = with_peak_memory(condense)
+        (condensed, seconds), costs = with_costs(condense)
     return condensed, {
         "condense_seconds": seconds - sum(labelling),
         "soft_label_seconds": sum(labelling),
-        "peak_mb": peak,
+        "peak_mb": costs["extra_mb"],
         "stored_values": stored_values(replace(condensed, soft_labels=None)),
         "condense_threads": options.threads,
     }

@@ -1,5 +1,6 @@
 """Measure a call's time and peak memory in a process of its own."""
 
+import ctypes
 import multiprocessing
 import threading
 from collections.abc import Callable
@@ -8,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
 from examples.benchmarks.harness import timed
 
-SAMPLE_SECONDS = 0.005
+SAMPLE_SECONDS = 0.01
 # Imported once, by a server that computes nothing. torch's optimisers import _dynamo on first use.
 PRELOADED = ["sktsdc", "torch._dynamo", "cma", "psutil"]
 NOTE = (
@@ -30,8 +32,14 @@ def isolated(function: Callable[..., Any], *args: Any) -> tuple[Any, dict[str, f
 
 
 def _sampled(function: Callable[..., Any], *args: Any) -> tuple[Any, dict[str, float]]:
-    import psutil
+    opened = [np.load(arg, mmap_mode="r") if isinstance(arg, Path) else arg for arg in args]
+    return with_costs(function, *opened)
 
+
+def with_costs(function: Callable[..., Any], *args: Any) -> tuple[Any, dict[str, float]]:
+    """Return ``function(*args)``, with its seconds and this process's peak memory during it."""
+    if psutil.LINUX:  # Or what earlier work has freed would be reused without showing.
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
     process, done = psutil.Process(), threading.Event()
 
     def megabytes() -> float:
@@ -42,11 +50,10 @@ def _sampled(function: Callable[..., Any], *args: Any) -> tuple[Any, dict[str, f
         while not done.wait(SAMPLE_SECONDS):
             samples.append(megabytes())
 
-    opened = [np.load(arg, mmap_mode="r") if isinstance(arg, Path) else arg for arg in args]
     samples = [megabytes()]
     threading.Thread(target=watch, daemon=True).start()
     try:
-        result, seconds = timed(function, *opened)
+        result, seconds = timed(function, *args)
     finally:
         done.set()
     peak = max([*samples, megabytes()])

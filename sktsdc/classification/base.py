@@ -106,7 +106,7 @@ class NetClassifier(ClassifierMixin, SeriesEstimator):
             Classes to make room for before any row of theirs arrives.
         replay : CondensedSet, optional
             A summary of earlier data, such as a condenser's ``condensed_set_``. It weighs as
-            much as the new rows, and keeps the model from forgetting.
+            much as the new rows, and so the model forgets less.
         """
         self._check_settings()
         fitted = hasattr(self, "net_")

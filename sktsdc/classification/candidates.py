@@ -12,7 +12,7 @@ from sklearn.base import clone
 from torch import Tensor
 
 from sktsdc.classification.ldt import LDTClassifier
-from sktsdc.classification.tokens import Tokenized
+from sktsdc.classification.tokens import CHUNK_ROWS, Tokenized
 from sktsdc.classification.validation import Judge
 from sktsdc.nn.ldt import LDT
 from sktsdc.nn.ldt_model import blend
@@ -80,7 +80,8 @@ class Arena:
             linear, rows = None, data.tensor(valid)
             if model.readout is not None:
                 readout = tokenized.fit_readout(deepcopy(model.readout), train)
-                linear = readout(source.pyramid(rows)).cpu()
+                parts = rows.split(CHUNK_ROWS)
+                linear = torch.cat([readout(source.pyramid(part)) for part in parts]).cpu()
             folds.append(Fold(data.tensor(train), source.tokens[rows], linear))
         valid = np.concatenate([valid for _, valid in splits])
         judge = Judge(data.classes, held.codes[valid], held.weights[valid], scoring)

@@ -1,5 +1,7 @@
 """A training set's features and tokens, computed once for every candidate and fold."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,6 +12,7 @@ from sktsdc.nn.readout import LinearReadout
 from sktsdc.training.labelled import Labelled, interleave
 
 KEPT_VALUES = 2**27  # a larger pyramid is computed again when the read-out needs it
+MAX_TOKEN_VALUES = 2**30
 DRAW_ROWS = 32  # series that thresholds and templates are drawn from
 CHUNK_ROWS = 64
 
@@ -23,6 +26,13 @@ class Tokenized:
 
     def __init__(self, data: Labelled, model: LDTModel, fitted: bool = False):
         self.data, self.model = data, model
+        size = len(data.X) * math.prod(model.tokens.shape)
+        if size > MAX_TOKEN_VALUES:
+            raise ValueError(
+                f"The tokens of {len(data.X):,} rows take {4 * size / 1e9:.1f} GB; the limit is "
+                f"{4 * MAX_TOKEN_VALUES / 1e9:.1f} GB. Put a condenser in front, or pass the rows "
+                "to partial_fit in parts."
+            )
         order = interleave(data.codes, data.rows)
         if model.features is not None and not fitted:
             model.features.draw(data.series[data.tensor(order[:DRAW_ROWS])])

@@ -26,6 +26,8 @@ from sktsdc.data import (
 from sktsdc.training.estimator import SeriesEstimator
 from sktsdc.training.runtime import draw_seed, resolve_device, seeded
 
+MAX_VALUES = 2**27  # in a condensed set; working on it takes about ten times as many
+
 
 @dataclass
 class Result:
@@ -70,6 +72,14 @@ class BaseCondenser(TransformerMixin, SeriesEstimator, auto_wrap_output_keys=Non
         if not count and not (isinstance(self.n_series, Real) and 0 < self.n_series <= 1):
             raise ValueError(
                 f"n_series={self.n_series!r}. Pass a count from 1 or a fraction up to 1.0."
+            )
+
+    def _check_size(self, budget: int, values: int) -> None:
+        """Refuse a set of ``budget`` series of ``values`` numbers each that would not fit."""
+        if budget * values > MAX_VALUES:
+            raise ValueError(
+                f"n_series={self.n_series} asks for {budget:,} series of {values:,} values each; "
+                f"a set holds at most {MAX_VALUES:,} values. Lower it to {MAX_VALUES // values:,}."
             )
 
     def _holds_out(self) -> bool:
@@ -165,7 +175,10 @@ class BaseCondenser(TransformerMixin, SeriesEstimator, auto_wrap_output_keys=Non
         )
         budget = self._budget(data.n_rows, len(data.mass), earlier)
         source, soft_labels, curves, sample = data.source, None, {}, None
+        values = source.layout.n_channels * source.lookback
+        values += (source.n_targets or 0) * (source.horizon or 0)
         if budget >= data.n_rows:
+            BaseCondenser._check_size(self, data.n_rows, values)
             warnings.warn(
                 f"n_series={self.n_series} is no fewer than the {data.n_rows} rows, so the data is "
                 "kept as it is.",
@@ -173,6 +186,7 @@ class BaseCondenser(TransformerMixin, SeriesEstimator, auto_wrap_output_keys=Non
             )
             (series, targets), n_real = data.as_it_is(), data.n_rows
         else:
+            self._check_size(budget, values)
             with seeded(self._seed(), device):
                 problem = data.problem(budget, self._holds_out())
                 available = np.bincount(problem.codes, minlength=len(problem.mass))

@@ -15,11 +15,11 @@ from joblib import Parallel, delayed
 from skorch.callbacks import Callback
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
-from tqdm.auto import tqdm
 
 from sktsdc.condensation.problem import Problem
 from sktsdc.data import atomic_savez
 from sktsdc.training.batches import Rows
+from sktsdc.training.callbacks import progress_bar
 from sktsdc.training.net import make_net
 from sktsdc.training.runtime import job
 
@@ -106,6 +106,6 @@ class ExpertBuffer:
                 seed + i,
                 folder and folder / f"expert-{key.hexdigest()[:32]}-{seed + i}.npz",
             )
-            for i in tqdm(range(n_experts), desc="Experts", disable=not verbose, leave=False)
+            for i in progress_bar("Experts", verbose, range(n_experts))
         )
         return cls(torch.tensor(np.stack(Parallel(n_jobs)(jobs)), device=problem.device))

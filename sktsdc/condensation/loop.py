@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm.auto import trange
 
 from sktsdc.condensation.problem import Pair
 from sktsdc.condensation.synthetic import SyntheticSet
+from sktsdc.training.callbacks import progress_bar
 
 CHECKPOINTS = 5
 
@@ -48,7 +48,7 @@ def optimise(
     checkpoints = set(np.linspace(0, steps, CHECKPOINTS + 1).astype(int).tolist())
     best, least = None, np.inf
     unobserved = synthetic.y.isnan()
-    for step in trange(steps + 1, desc="Condensing", disable=not verbose, leave=False):
+    for step in progress_bar("Condensing", verbose, range(steps + 1)):
         if step in checkpoints:
             with torch.no_grad():
                 synthetic.ask_teacher()

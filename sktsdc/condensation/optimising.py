@@ -50,6 +50,14 @@ class OptimisingCondenser(BaseCondenser):
         self._check_choice("init", ("medoids", "random", "noise"))
         self._check_choice("movement", ("natural", "free"))
 
+    def _check_size(self, budget: int, values: int) -> None:
+        super()._check_size(budget, values)
+        if budget > MAX_SERIES:
+            raise ValueError(
+                f"n_series={self.n_series} asks for {budget:,} series; at most "
+                f"{MAX_SERIES:,} can be optimised. Lower it, or use CoresetCondenser."
+            )
+
     def _holds_out(self) -> bool:
         return self.keep_best
 
@@ -60,11 +68,6 @@ class OptimisingCondenser(BaseCondenser):
         return None
 
     def _condense(self, problem: Problem, quotas: np.ndarray) -> Result:
-        if quotas.sum() > MAX_SERIES:
-            raise ValueError(
-                f"n_series={self.n_series} asks for {quotas.sum():,} series; at most "
-                f"{MAX_SERIES:,} can be optimised. Lower it, or use CoresetCondenser."
-            )
         encoder = encoder_settings(self, problem.x.shape[2])
         # Each part has a seed of its own, so that leaving one out changes no other.
         seeds = [next_seed() for _ in range(5)]

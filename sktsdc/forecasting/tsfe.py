@@ -147,7 +147,7 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
         """Train further on new data, given as in `fit`.
 
         ``replay`` is a summary of earlier data, such as a condenser's ``condensed_set_``. It
-        weighs as much as the new windows, and keeps the model from forgetting.
+        weighs as much as the new windows, and so the model forgets less.
         """
         if not hasattr(self, "net_"):
             self.fit(X, y)

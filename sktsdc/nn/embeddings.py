@@ -65,6 +65,10 @@ class ConvolutionTokens(nn.Module):
     def rank(self) -> int:
         return self.whole.basis.shape[1]
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return SEGMENTS, 2 * self.rank
+
     def fit(self, features: Tensor, pooled: Tensor) -> None:
         """Fit on convolution features and their pyramid."""
         self.whole.fit(pooled[:, :1].flatten(2), inverse_spread(pooled[:, 0]).flatten())

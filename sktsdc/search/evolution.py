@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
-from tqdm.auto import tqdm
 
 from sktsdc.search.pruning import Pruner, Trial
 from sktsdc.search.space import SearchSpace
+from sktsdc.training.callbacks import progress_bar
 
 POPULATION = 5
 STEP_SIZE = 0.25  # of the unit cube's side
@@ -56,7 +56,7 @@ def evolve(
     deadline = math.inf if max_seconds is None else time.time() + max_seconds
     rng, origin = np.random.default_rng(seed), space.encode(start)
     search = _strategy(origin, rng) if strategy == "cma" else None
-    with tqdm(total=n_candidates, desc="Search", disable=not verbose, leave=False) as bar:
+    with progress_bar("Search", verbose, total=n_candidates) as bar:
         trials = [evaluate(space.decode(origin), seed, Pruner(None, deadline))]
         bar.update()
         while len(trials) < n_candidates and time.time() < deadline:

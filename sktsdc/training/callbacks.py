@@ -7,9 +7,18 @@ from typing import Any
 
 import torch
 from skorch.callbacks import Callback
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 WARMUP_SHARE = 0.1
+
+
+def progress_bar(label: str, verbose: bool, items: Any = None, total: int | None = None) -> tqdm:
+    """A bar that suits a terminal and a notebook; silent unless ``verbose``."""
+    if not verbose:
+        return tqdm(items, disable=True)
+    from tqdm import auto  # It warns in a notebook that has no widgets.
+
+    return auto.tqdm(items, label, total, leave=False)
 
 
 class StopTraining(Exception):
@@ -35,13 +44,13 @@ class WarmupCosine(Callback):
 
 
 class Progress(Callback):
-    """A progress bar that suits a terminal and a notebook."""
+    """Show the epochs and their loss."""
 
     def __init__(self, label: str):
         self.label = label
 
     def on_train_begin(self, net: Any, **_: Any) -> None:
-        self.bar_ = tqdm(total=net.max_epochs, desc=self.label, leave=False)
+        self.bar_ = progress_bar(self.label, True, total=net.max_epochs)
 
     def on_epoch_end(self, net: Any, **_: Any) -> None:
         self.bar_.set_postfix(loss=net.history[-1, "train_loss"], refresh=False)
