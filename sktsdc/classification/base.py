@@ -14,7 +14,7 @@ from sktsdc.training.batches import to_inputs
 from sktsdc.training.estimator import SeriesEstimator
 from sktsdc.training.labelled import Labelled, merge_classes
 from sktsdc.training.net import Net, holding
-from sktsdc.training.runtime import draw_seed, keep_freed_memory, resolve_device, seeded
+from sktsdc.training.runtime import draw_seed, for_each, resolve_device, seeded
 
 PREDICT_ROWS = 64  # their features stay in the CPU's last cache
 
@@ -136,28 +136,30 @@ class NetClassifier(ClassifierMixin, SeriesEstimator):
         )
         return self
 
-    def _apply(self, X: Any, finish: Any) -> np.ndarray:
-        """``finish(logits)`` for each chunk of rows, in one array."""
+    def _apply(self, X: Any, probabilities: bool) -> np.ndarray:
         check_is_fitted(self)
         X, _ = read_collection(X, self.layout_, owner=type(self).__name__)
-        keep_freed_memory()
-        result = None
+        shape = (len(X), len(self.classes_)) if probabilities else len(X)
+        result = np.empty(shape, float if probabilities else self.classes_.dtype)
+
+        @torch.no_grad()
+        def fill(part: slice) -> None:
+            x = to_inputs(regularize(X[part], self.layout_), self.scaler_, self.net_.device)
+            logits = self.net_.module_(x).cpu().double()
+            result[part] = (
+                logits.softmax(1).numpy()
+                if probabilities
+                else self.classes_[logits.argmax(1).numpy()]
+            )
+
         budget = min(PREDICT_ROWS * X[0].size, 2**19)
-        with torch.no_grad():
-            for part in chunks(len(X), X[0].size, budget):
-                x = to_inputs(regularize(X[part], self.layout_), self.scaler_, self.net_.device)
-                values = finish(self.net_.module_(x)).cpu().numpy()
-                if result is None:
-                    result = np.empty((len(X), *values.shape[1:]), values.dtype)
-                result[part] = values
-        assert result is not None
+        for_each(fill, list(chunks(len(X), X[0].size, budget)), self.net_.device)
         return result
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return class probabilities of shape (cases, classes), in the order of ``classes_``."""
-        return self._apply(X, lambda logits: logits.double().softmax(1))
+        return self._apply(X, probabilities=True)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable label of each series."""
-        codes = self._apply(X, lambda logits: logits.argmax(1))
-        return self.classes_[codes]
+        return self._apply(X, probabilities=False)

@@ -17,7 +17,7 @@ from sktsdc.training.batches import to_inputs
 from sktsdc.training.estimator import SeriesEstimator, encoder_settings
 from sktsdc.training.forecasts import FORWARD_VALUES, fit_linear, fit_network, in_chunks, new_model
 from sktsdc.training.net import Net, holding
-from sktsdc.training.runtime import draw_seed, keep_freed_memory, resolve_device, seeded
+from sktsdc.training.runtime import draw_seed, for_each, resolve_device, seeded
 from sktsdc.training.windows import ScaledWindows
 
 CALIBRATION_VALUES = 2**21
@@ -214,13 +214,17 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
     def _forecast(self, history: np.ndarray, margin: Callable[..., Any] | None = None) -> Any:
         """Forecasts in the targets' units; with ``margin(x)``, stacked below and above by it."""
         model = self.net_.module_
-        keep_freed_memory()
         sides = np.array([0] if margin is None else [-1, 1])[:, None, None, None]
         result = np.empty((len(sides), len(history), *model.shape))
-        for part in chunks(len(history), history[0].size, FORWARD_VALUES):
+
+        def fill(part: slice) -> None:
             x = to_inputs(fill_gaps(history[part]), self.scaler_, self.net_.device)
             shift = 0 if margin is None else sides * margin(x.cpu().numpy())
             result[:, part] = self.target_scaler_.inverse(in_chunks(model, x).cpu().numpy() + shift)
+
+        for_each(
+            fill, list(chunks(len(history), history[0].size, FORWARD_VALUES)), self.net_.device
+        )
         return result
 
     def _history(self, X: Any) -> tuple[np.ndarray, Callable[[np.ndarray], Any]]:

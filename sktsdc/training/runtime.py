@@ -1,7 +1,9 @@
 """Devices, seeds and threads."""
 
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 import torch
 from sklearn.utils import check_random_state
 
+MAX_WORKERS = 4  # more Python threads would only wait for the interpreter's lock
 # Threads share torch's generator, and inside another parallel loop joblib runs jobs as threads.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -40,6 +43,32 @@ def keep_freed_memory() -> None:
     it has seen. Chunked loops would then spend a third of their time faulting it in again.
     """
     np.empty(2**25 - 2**16, np.uint8)
+
+
+def for_each(work: Callable[[Any], None], parts: Sequence[Any], device: torch.device) -> None:
+    """Run ``work`` on every part, sharing out torch's threads among the parts.
+
+    Operations on a chunk that fits the cache are too short to split well, so whole chunks side
+    by side are faster. ``work`` must not draw random numbers.
+    """
+    threads = torch.get_num_threads()
+    workers = min(threads, len(parts), MAX_WORKERS) if device.type == "cpu" else 1
+    keep_freed_memory()
+    if workers < 2:
+        for part in parts:
+            work(part)
+        return
+    pool = ThreadPoolExecutor(workers, initializer=_use_threads, initargs=(threads // workers,))
+    try:
+        deque(pool.map(work, parts), maxlen=0)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
+
+
+def _use_threads(count: int) -> None:
+    torch.get_num_threads()  # A new thread's first call resets its count.
+    torch.set_num_threads(count)
 
 
 @contextmanager
