@@ -23,7 +23,7 @@ from sktsdc.training.labelled import Labelled
 from sktsdc.training.runtime import job
 
 MAX_CANDIDATE_STEPS = 600  # a candidate trains as long as a final model, up to this
-SHRINK_TOLERANCE = 0.01  # the share by which physical pruning may raise the log-loss
+SHRINK_TOLERANCE = 0.005  # by which physical pruning may raise the log-loss
 
 
 def buildable(params: dict[str, Any], template: LDTClassifier) -> dict[str, Any]:
@@ -147,13 +147,17 @@ class Arena:
         judge = Judge(
             whole.classes, whole.codes[: len(fold.tokens)], whole.weights[: len(fold.tokens)]
         )
-        before = blend(*self.heads([outcome.network]), **outcome.blend)
-        limit = (1 + SHRINK_TOLERANCE) * judge.log_losses(before)
+
+        def measure(network: LDT) -> tuple[float, float]:
+            """The blend's accuracy, and the Transformer's own loss, which a blend would hide."""
+            heads = self.heads([network])
+            own = judge.log_losses(blend(*heads, linear_share=0))
+            return judge.accuracy(blend(*heads, **outcome.blend)), float(own)
+
+        accuracy, loss = measure(outcome.network)
 
         def holds(network: LDT) -> bool:
-            after = blend(*self.heads([network]), **outcome.blend)
-            return judge.accuracy(after) >= judge.accuracy(before) and bool(
-                judge.log_losses(after) <= limit
-            )
+            new_accuracy, new_loss = measure(network)
+            return new_accuracy >= accuracy and new_loss <= loss + SHRINK_TOLERANCE
 
         return shrink(outcome.network, self.tokens[fold.rows[:256]], holds, components)

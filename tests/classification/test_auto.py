@@ -114,7 +114,7 @@ def test_the_default_is_kept_unless_clearly_beaten():
 
 
 def test_physical_pruning_leaves_fewer_parameters_and_a_smaller_pickle(waves):
-    options = {"search_space": {"width": [16]}, "n_candidates": 1}
+    options = {"search_space": {"width": [16]}, "n_candidates": 1, "max_steps": 120}
     small, whole = (auto(shrink=shrink, **options).fit(*waves()) for shrink in (True, False))
 
     def size(clf):
