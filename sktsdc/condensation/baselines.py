@@ -13,8 +13,8 @@ class GradientMatchingCondenser(OptimisingCondenser):
     """DC (Zhao et al., 2021): match a TSFE's gradients on real and synthetic batches.
 
     Its parameters and attributes mean what they do in `TimeDCCondenser`. It shares that
-    condenser's start and natural movement by default, because they serve it better than its
-    published ``init="random", movement="free"``.
+    condenser's start and natural movement by default, so that only the loss differs;
+    ``init="random", movement="free"`` is the method as published.
 
     Examples
     --------
@@ -36,8 +36,8 @@ class TrajectoryMatchingCondenser(ExpertCondenser):
     """MTT (Cazenavette et al., 2022): match stretches of experts' trajectories, in random order.
 
     Its parameters and attributes mean what they do in `TimeDCCondenser`. It shares that
-    condenser's start and natural movement by default, because they serve it better than its
-    published ``init="random", movement="free"``.
+    condenser's start and natural movement by default, so that only the loss differs;
+    ``init="random", movement="free"`` is the method as published.
 
     Examples
     --------
