@@ -72,7 +72,8 @@ def test_a_dask_cluster_equals_a_serial_run(client, data, tmp_path, run, kill):
     if run is search:  # joblib hashes the function that it sends to Dask, and hangs if it cannot.
         assert Arena.__hash__ is not None, "declare Arena with @dataclass(eq=False)"
     expected = run(*data)
-    client.run(watch_training, on_error="ignore")  # One may still be restarting.
+    client.wait_for_workers(2, timeout=120)  # One may still be restarting.
+    client.run(watch_training)
     with joblib.parallel_config(backend="dask"):
         assert_array_equal(run(*data, n_jobs=2), expected)
     assert (tmp_path / "trained").exists()

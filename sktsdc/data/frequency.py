@@ -16,7 +16,7 @@ def infer_frequency(series: list[pd.DatetimeIndex]) -> str | None:
     times = max(series, key=len)
     if len(times) < 2:
         return None
-    if len(times) > 2 and (freq := pd.infer_freq(times)):
+    if len(times) > 2 and (freq := pd.DatetimeIndex(times, freq="infer").freqstr):
         return freq
     # The lower median is a step that really occurs, and gaps only lengthen steps.
     steps = pd.TimedeltaIndex(
@@ -30,7 +30,7 @@ def infer_frequency(series: list[pd.DatetimeIndex]) -> str | None:
         return freq
     if step >= 0.9 * DAY and len(set(wall.time)) == 1:
         days = round(step / DAY)
-        skips_weekend = wall.dayofweek.max() < 5 and wall[-1] - wall[0] >= 7 * DAY
+        skips_weekend = wall.day_of_week.max() < 5 and wall[-1] - wall[0] >= 7 * DAY
         return "B" if days == 1 and skips_weekend else to_offset(f"{days}D").freqstr
     return f"{step // pd.Timedelta(hours=1)}h" if step % DAY == pd.Timedelta(0) else _name(step)
 

@@ -56,7 +56,7 @@ def make_panel(table: Table, freq: str | None = None) -> Panel:
     if table.ids is not None:
         codes, names = table.ids.factorize(sort=True)
         ids = pd.Index(names, name=table.ids.name)
-    order = np.lexsort((table.times.values, codes))
+    order = np.lexsort((table.times.asi8, codes))
     series = [table.times[rows] for rows in np.split(order, np.cumsum(np.bincount(codes))[:-1])]
     freq = _choose_frequency([times.unique() for times in series], freq)
     step = step_of(freq)

@@ -22,15 +22,16 @@ def test_the_views_are_the_series_its_difference_and_its_log_spectrum():
 def test_a_dilated_window_takes_evenly_spaced_smoothed_values():
     x = torch.randn(1, 1, 31)
     smoothed = (x[0, 0, :-2] + x[0, 0, 1:-1] + x[0, 0, 2:]) / 3
-    assert_close(dilated_windows(x, 3, 3)[0, 1, 0], smoothed[2:27:3])
-    assert_close(dilated_windows(x, 1, 3)[0, 0, 0], torch.cat([torch.zeros(4), x[0, 0, :5]]))
+    assert_close(dilated_windows(x, 3, 3)[0, :, 1, 0], smoothed[2:27:3])
+    assert_close(dilated_windows(x, 1, 3)[0, :, 0, 0], torch.cat([torch.zeros(4), x[0, 0, :5]]))
 
 
 def test_the_poolings_are_share_above_threshold_winners_energy_and_best_match():
     x, scale = torch.randn(2, 2, 32), Scale(0, 32, 1, torch.arange(2), 16)
     scale.draw(x)
-    windows = scale.windows(x)[1, 12:16].numpy()  # the fourth of eight segments
-    responses = windows.reshape(4, -1) @ scale.kernels.numpy()
+    windows = scale.windows(x).unflatten(2, (32, 2)).permute(3, 2, 0, 1)
+    windows = windows[1, 12:16].numpy()  # the fourth of eight segments
+    responses = windows.reshape(4, -1) @ scale.kernels.numpy().T
     groups = 16 // RIVALS
     energy = [
         np.mean([max(r[k], 0) * (r[k] == r[k % groups :: groups].max()) for r in responses])
@@ -39,8 +40,8 @@ def test_the_poolings_are_share_above_threshold_winners_energy_and_best_match():
     shapes = (windows - windows.mean(2, keepdims=True)).reshape(4, -1)
     shapes /= np.linalg.norm(shapes, axis=1, keepdims=True) + 0.05
     above = (responses > scale.thresholds.numpy()).mean(0)
-    match = (shapes @ scale.templates.numpy()).max(0)
-    np.testing.assert_allclose(scale(x)[1, 3], [above, energy, match], atol=1e-5)
+    match = (shapes @ scale.templates.numpy().T).max(0)
+    np.testing.assert_allclose(torch.stack(scale(x))[..., 3, 1], [above, energy, match], atol=1e-5)
 
 
 def test_the_pyramid_pools_the_whole_the_halves_and_the_quarters():
@@ -56,7 +57,8 @@ def test_features_do_not_depend_on_the_batch_or_the_cache_size(monkeypatch):
     x = torch.randn(4, 2, 40)
     extractor = ConvolutionFeatures(2, 40).draw(torch.randn(4, 2, 40))
     together = extractor(x)
-    monkeypatch.setattr(features, "CACHE_VALUES", 4000)
+    monkeypatch.setattr(features, "CACHE_STEPS", 80)
+    assert_close(extractor(x), together)
     assert_close(extractor(x[2:3]), together[2:3])
 
 
