@@ -13,7 +13,6 @@ from sktsdc.classification.ldt import LDTClassifier
 from sktsdc.classification.tokens import Tokenized
 from sktsdc.classification.validation import make_folds
 from sktsdc.data import CondensedSet
-from sktsdc.nn.embeddings import ConvolutionTokens
 from sktsdc.search.evolution import evolve
 from sktsdc.search.pruning import Trial
 from sktsdc.search.space import SearchSpace
@@ -40,7 +39,7 @@ OWN_SETTINGS = ("class_weight", "device", "random_state", "verbose")
 
 
 class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
-    """Searches `LDTClassifier` structures by CMA-ES, prunes the winner, and trains it on all rows.
+    """Searches `LDTClassifier` structures by CMA-ES, trains the winner on all rows, and prunes it.
 
     Parameters
     ----------
@@ -79,7 +78,8 @@ class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
     ----------
     best_estimator_ : LDTClassifier
     best_params_ : dict
-        The winner's settings, with the calibrated ``linear_share`` and ``temperature``.
+        The winner's settings, with ``linear_share`` and ``temperature``, which move from their
+        defaults only where validation clearly favours that.
     best_score_ : float
         Its validation score; NaN if no row could be held out, and so nothing was searched.
     search_results_ : dict of lists
@@ -153,7 +153,7 @@ class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
             Score candidates on these rows, in place of ``cv``. They are never trained on.
         """
         seed = draw_seed(self.random_state)
-        space, template = self._plan(seed)
+        space, template = self._plan()
         if isinstance(X, CondensedSet):
             splits = self.cv if np.iterable(self.cv) else None
             X.check("classification", groups=groups, cv=splits)
@@ -161,30 +161,26 @@ class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
         data = read_training_set(self, X, y, sample_weight)
         require_two_classes(data)
         check_class_weight(self.class_weight, data)
-        with seeded(seed, data.device):
+        with seeded(seed + 1, data.device):
             held, splits = self._validation(data, groups, validation_data)
+        # The search draws from other seeds, so a default that wins ends as LDTClassifier would.
+        with seeded(seed, data.device):
             tokenized = Tokenized(data, template._new_model(data))
             trials: list[Trial] = []
             winner = Trial({name: getattr(template, name) for name in space.dimensions}, [np.nan])
             if splits:
-                arena = Arena.build(template, tokenized, held, splits, self.scoring)
-                trials = evolve(
-                    arena,
-                    space,
-                    template.get_params(),
-                    n_candidates=self.n_candidates,
-                    max_seconds=self.max_seconds,
-                    strategy=self.strategy,
-                    pruning=self.pruning,
-                    seed=next_seed(),
-                    n_jobs=self.n_jobs,
-                    verbose=self.verbose,
-                )
+                with seeded(seed + 2, data.device):
+                    arena = Arena.build(template, tokenized, held, splits, self.scoring)
+                    trials = self._search(arena, space)
                 winner = arena.winner(trials)
-                self._install(winner, arena, tokenized)
             params = winner.params | (winner.result.blend if splits else {})
-            best = clone(template).set_params(**params)
-            best._keep(data, *best._train_heads(tokenized))
+            best, model = clone(template).set_params(**params), tokenized.model
+            model.linear_share, model.temperature = float(best.linear_share), best.temperature
+            # Afresh: training on from the candidate's weights overfits.
+            _, losses = best._train_heads(tokenized)
+            if splits and self.shrink:
+                arena.shrink(model, winner.result)
+            best._keep(data, model, losses)
         self._set_fitted(
             data.layout,
             classes_=data.classes,
@@ -195,14 +191,14 @@ class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
         )
         return self
 
-    def _plan(self, seed: int) -> tuple[SearchSpace, LDTClassifier]:
+    def _plan(self) -> tuple[SearchSpace, LDTClassifier]:
         """Check the settings; return the space, and the default structure within it."""
         self._check_counts("n_candidates")
         self._check_reals("max_seconds", optional=True)
         self._check_choice("strategy", ("cma", "random"))
         given = SEARCH_SPACE if self.search_space is None else self.search_space
         space = SearchSpace(given)
-        template = LDTClassifier(max_steps=self.max_steps, random_state=seed)
+        template = LDTClassifier(max_steps=self.max_steps, random_state=self.random_state)
         template.set_params(
             class_weight=self.class_weight, device=self.device, verbose=self.verbose
         )
@@ -234,16 +230,19 @@ class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
         held = replace(held.relabelled(data.classes), scaler=data.scaler)
         return held, [(data.rows, held.rows)]
 
-    def _install(self, winner: Trial, arena: Arena, tokenized: Tokenized) -> None:
-        """Put the winner's network and blend into the model, which then trains on from there."""
-        model, outcome = tokenized.model, winner.result
-        components = isinstance(model.tokens, ConvolutionTokens)
-        network = arena.shrunk(outcome, components) if self.shrink else outcome.network
-        if isinstance(model.tokens, ConvolutionTokens):
-            model.tokens.keep(network.embed.in_features // 2)
-        model.transformer = network
-        model.linear_share = float(outcome.blend["linear_share"])
-        model.temperature = outcome.blend["temperature"]
+    def _search(self, arena: Arena, space: SearchSpace) -> list[Trial]:
+        return evolve(
+            arena,
+            space,
+            arena.template.get_params(),
+            n_candidates=self.n_candidates,
+            max_seconds=self.max_seconds,
+            strategy=self.strategy,
+            pruning=self.pruning,
+            seed=next_seed(),
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
 
     def partial_fit(
         self,

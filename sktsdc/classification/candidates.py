@@ -14,15 +14,17 @@ from torch import Tensor
 from sktsdc.classification.ldt import LDTClassifier
 from sktsdc.classification.tokens import CHUNK_ROWS, Tokenized
 from sktsdc.classification.validation import Judge
+from sktsdc.nn.embeddings import ConvolutionTokens
 from sktsdc.nn.ldt import LDT
-from sktsdc.nn.ldt_model import blend
+from sktsdc.nn.ldt_model import LDTModel, blend
 from sktsdc.search.pruning import RUNGS, Pruner, Trial
-from sktsdc.search.shrinking import shrink
+from sktsdc.search.shrinking import cut_like, shrink
 from sktsdc.training.batches import Rows
 from sktsdc.training.labelled import Labelled
 from sktsdc.training.runtime import job
 
 MAX_CANDIDATE_STEPS = 600  # a candidate trains as long as a final model, up to this
+BLEND_ERRORS = 2  # by which a calibrated blend has to win, being fitted on the rows that score it
 SHRINK_TOLERANCE = 0.005  # by which physical pruning may raise the log-loss
 
 
@@ -119,7 +121,12 @@ class Arena:
                 logits = blend(*heads, **mix)
                 trial.scores.append(self.judge.score(logits))
                 verdict = pruner.verdict(trial.scores)
-        trial.status, trial.seconds = verdict, time.perf_counter() - started
+        trial.status = verdict
+        given = {name: getattr(candidate, name) for name in mix}
+        plain = blend(*heads, **given)
+        if not trial.pruned and not self.judge.clearly_better(logits, plain, BLEND_ERRORS):
+            mix, logits, trial.scores[-1] = given, plain, self.judge.score(plain)
+        trial.seconds = time.perf_counter() - started
         trial.result = Outcome(networks[0], mix, logits)
         return trial
 
@@ -141,8 +148,11 @@ class Arena:
             else default
         )
 
-    def shrunk(self, outcome: Outcome, components: bool) -> LDT:
-        """The winner's network with as much cut out as the first fold's validation allows."""
+    def shrink(self, model: LDTModel, outcome: Outcome) -> None:
+        """Cut as much out of the final ``model`` as its candidate can lose on the first fold.
+
+        The model itself has trained on those validation rows, so they cannot judge it.
+        """
         fold, whole = self.folds[0], self.judge
         judge = Judge(
             whole.classes, whole.codes[: len(fold.tokens)], whole.weights[: len(fold.tokens)]
@@ -160,4 +170,13 @@ class Arena:
             new_accuracy, new_loss = measure(network)
             return new_accuracy >= accuracy and new_loss <= loss + SHRINK_TOLERANCE
 
-        return shrink(outcome.network, self.tokens[fold.rows[:256]], holds, components)
+        tokens, components = (
+            self.tokens[fold.rows[:256]],
+            isinstance(model.tokens, ConvolutionTokens),
+        )
+        assert model.transformer is not None
+        model.transformer = cut_like(
+            model.transformer, shrink(outcome.network, tokens, holds, components), tokens
+        )
+        if isinstance(model.tokens, ConvolutionTokens):
+            model.tokens.keep(model.transformer.embed.in_features // 2)

@@ -20,6 +20,7 @@ from sktsdc.training.net import Net, default_steps, make_net
 TOKEN_RANK = 64  # principal components in each half of a convolution token
 LABEL_SMOOTHING = 0.1
 PASSES = 4
+PATCH_STEPS = 4  # times as many, since the network has to learn its features too
 
 
 class LDTClassifier(NetClassifier):
@@ -50,7 +51,8 @@ class LDTClassifier(NetClassifier):
     temperature : float, default=1.0
         Divides the logits.
     max_steps : int, optional
-        Optimiser steps. By default 100 and four passes over the rows, at most 5,000.
+        Optimiser steps. By default 100 and four passes over the rows, at most 5,000; four times
+        that for patch tokens.
     batch_size : int, default=32
     learning_rate : float, default=0.005
     weight_decay : float, default=0.1
@@ -169,7 +171,8 @@ class LDTClassifier(NetClassifier):
         )
 
     def _steps(self, n_rows: int) -> int:
-        return self.max_steps or default_steps(n_rows, self.batch_size, PASSES)
+        factor = PATCH_STEPS if self.embedding == "patch" else 1
+        return self.max_steps or factor * default_steps(n_rows, self.batch_size, PASSES)
 
     def _trainer(self, transformer: LDT, device: torch.device, **schedule: Any) -> Net:
         return make_net(

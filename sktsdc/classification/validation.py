@@ -106,11 +106,11 @@ class Judge:
             "temperature": round(temperature * warmer[j].exp().item(), 3),
         }
 
-    def clearly_better(self, challenger: Tensor, holder: Tensor) -> bool:
-        """Whether the gain exceeds its own standard error, by a paired bootstrap."""
+    def clearly_better(self, challenger: Tensor, holder: Tensor, errors: float = 1) -> bool:
+        """Whether the gain exceeds so many of its standard ``errors``, by a paired bootstrap."""
         gains = []
         for seed in range(RESAMPLES):
             rows = resample(np.arange(len(self.codes)), stratify=self.codes, random_state=seed)
             judge = Judge(self.classes, self.codes[rows], self.weights[rows], self.scoring)
             gains.append(judge.score(challenger[rows]) - judge.score(holder[rows]))
-        return bool(self.score(challenger) - self.score(holder) > np.std(gains))
+        return bool(self.score(challenger) - self.score(holder) > errors * np.std(gains))

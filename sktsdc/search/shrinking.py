@@ -54,6 +54,16 @@ def cut_components(network: LDT, share: float) -> LDT:
     return _rebuilt(network, state, token_size=size)
 
 
+def cut_like(network: LDT, smaller: LDT, tokens: Tensor) -> LDT:
+    """Cut ``network`` to the sizes of ``smaller``, which was cut from one of its structure."""
+    own, wanted = network.config, smaller.config
+    if own["hidden"] != wanted["hidden"]:
+        network = cut_hidden_units(network, wanted["hidden"][0] / own["hidden"][0], tokens)
+    if own["token_size"] != wanted["token_size"]:
+        network = cut_components(network, wanted["token_size"] / own["token_size"])
+    return network
+
+
 def shrink(network: LDT, tokens: Tensor, holds: Callable[[LDT], bool], components: bool) -> LDT:
     """Cut ever more hidden units, then ``components``, for as long as ``holds(smaller)``."""
     cuts: list[tuple[Callable[[LDT, float], LDT], tuple[float, ...]]] = [

@@ -113,6 +113,13 @@ def test_the_default_is_kept_unless_clearly_beaten():
     assert arena.winner([default, clear]) is default
 
 
+def test_the_winner_ends_exactly_as_an_ldt_of_its_settings(waves):
+    X, y = waves(noise=2)
+    searched = auto(n_candidates=1, shrink=False).fit(X, y)
+    plain = LDTClassifier(max_steps=4, random_state=0, **searched.best_params_).fit(X, y)
+    np.testing.assert_array_equal(searched.predict_proba(X), plain.predict_proba(X))
+
+
 def test_physical_pruning_leaves_fewer_parameters_and_a_smaller_pickle(waves):
     options = {"search_space": {"width": [16]}, "n_candidates": 1, "max_steps": 120}
     small, whole = (auto(shrink=shrink, **options).fit(*waves()) for shrink in (True, False))
