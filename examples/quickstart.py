@@ -10,9 +10,9 @@ from sktsdc.evaluation import forecast_scorer
 
 
 def three_ways(make_model, n_series: int, **windows) -> dict:
-    """The same model on all the data, on a random subset and on a condensed set."""
+    """The same model on all the data, on a random subset and on a condensed set, and no more."""
     random = CoresetCondenser(n_series, method="random", random_state=0, **windows)
-    timedc = TimeDCCondenser(n_series, random_state=0, **windows)
+    timedc = TimeDCCondenser(n_series, scoring_sample=False, random_state=0, **windows)
     return {
         "all data": make_model(random_state=0, **windows),
         f"{n_series} random": make_pipeline(random, make_model(random_state=0)),
