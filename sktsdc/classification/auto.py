@@ -50,7 +50,7 @@ class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
         ``width`` is rounded up to a multiple of ``heads``. Defaults to `SEARCH_SPACE`.
     n_candidates : int, default=11
         The budget. The first candidate is the default structure, which another has to beat by
-        more than the validation score's standard error.
+        more than two standard errors on validation.
     max_seconds : float, optional
         End the search after this long, with its best so far. Tokens and the final training
         come on top.

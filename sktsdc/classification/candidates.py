@@ -24,7 +24,6 @@ from sktsdc.training.labelled import Labelled
 from sktsdc.training.runtime import job
 
 MAX_CANDIDATE_STEPS = 600  # a candidate trains as long as a final model, up to this
-BLEND_ERRORS = 2  # by which a calibrated blend has to win, being fitted on the rows that score it
 SHRINK_TOLERANCE = 0.005  # by which physical pruning may raise the log-loss
 
 
@@ -124,7 +123,7 @@ class Arena:
         trial.status = verdict
         given = {name: getattr(candidate, name) for name in mix}
         plain = blend(*heads, **given)
-        if not trial.pruned and not self.judge.clearly_better(logits, plain, BLEND_ERRORS):
+        if not trial.pruned and not self.judge.clearly_better(logits, plain):
             mix, logits, trial.scores[-1] = given, plain, self.judge.score(plain)
         trial.seconds = time.perf_counter() - started
         trial.result = Outcome(networks[0], mix, logits)

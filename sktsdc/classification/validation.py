@@ -19,6 +19,7 @@ from sktsdc.training.runtime import next_seed
 VALIDATION_SHARE = 0.25
 MAX_VALIDATION_ROWS = 2000
 RESAMPLES = 30
+STANDARD_ERRORS = 2  # The best of ten equal candidates often leads by one.
 # How far the blend is believed to lie from its default, so that few rows move it little.
 SHARE_DEVIATION, LOG_TEMPERATURE_DEVIATION = 0.15, 0.2
 
@@ -106,11 +107,11 @@ class Judge:
             "temperature": round(temperature * warmer[j].exp().item(), 3),
         }
 
-    def clearly_better(self, challenger: Tensor, holder: Tensor, errors: float = 1) -> bool:
-        """Whether the gain exceeds so many of its standard ``errors``, by a paired bootstrap."""
+    def clearly_better(self, challenger: Tensor, holder: Tensor) -> bool:
+        """Whether the gain exceeds `STANDARD_ERRORS` of its own, by a paired bootstrap."""
         gains = []
         for seed in range(RESAMPLES):
             rows = resample(np.arange(len(self.codes)), stratify=self.codes, random_state=seed)
             judge = Judge(self.classes, self.codes[rows], self.weights[rows], self.scoring)
             gains.append(judge.score(challenger[rows]) - judge.score(holder[rows]))
-        return bool(self.score(challenger) - self.score(holder) > errors * np.std(gains))
+        return bool(self.score(challenger) - self.score(holder) > STANDARD_ERRORS * np.std(gains))
