@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 from sktsdc.classification.base import check_class_weight, read_training_set, require_two_classes
 from sktsdc.classification.candidates import Arena, buildable
 from sktsdc.classification.ldt import LDTClassifier
-from sktsdc.classification.tokens import Tokenized
 from sktsdc.classification.validation import make_folds
 from sktsdc.data import CondensedSet
 from sktsdc.search.evolution import evolve
@@ -19,6 +18,7 @@ from sktsdc.search.space import SearchSpace
 from sktsdc.training.estimator import SeriesEstimator
 from sktsdc.training.labelled import Labelled
 from sktsdc.training.runtime import draw_seed, next_seed, seeded
+from sktsdc.training.tokens import Tokenized
 
 SEARCH_SPACE: dict[str, Any] = {
     "depth": (1, 3),

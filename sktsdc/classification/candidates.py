@@ -12,7 +12,6 @@ from sklearn.base import clone
 from torch import Tensor
 
 from sktsdc.classification.ldt import LDTClassifier
-from sktsdc.classification.tokens import CHUNK_ROWS, Tokenized
 from sktsdc.classification.validation import Judge
 from sktsdc.nn.embeddings import ConvolutionTokens
 from sktsdc.nn.ldt import LDT
@@ -22,6 +21,7 @@ from sktsdc.search.shrinking import cut_like, shrink
 from sktsdc.training.batches import Rows
 from sktsdc.training.labelled import Labelled
 from sktsdc.training.runtime import job
+from sktsdc.training.tokens import CHUNK_ROWS, Tokenized
 
 MAX_CANDIDATE_STEPS = 600  # a candidate trains as long as a final model, up to this
 SHRINK_TOLERANCE = 0.005  # by which physical pruning may raise the log-loss

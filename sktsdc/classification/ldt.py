@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from sktsdc.classification.base import NetClassifier
-from sktsdc.classification.tokens import Tokenized
 from sktsdc.nn.ldt import LDT
 from sktsdc.nn.ldt_model import LDTModel
 from sktsdc.training.batches import Rows
@@ -16,6 +15,7 @@ from sktsdc.training.callbacks import RefuseDivergence
 from sktsdc.training.estimator import check_heads
 from sktsdc.training.labelled import Labelled
 from sktsdc.training.net import Net, default_steps, make_net
+from sktsdc.training.tokens import Tokenized
 
 TOKEN_RANK = 64  # principal components in each half of a convolution token
 LABEL_SMOOTHING = 0.1

@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from sktsdc import AutoLDTClassifier, CondensedSet, LDTClassifier, TSFEClassifier
-from sktsdc.classification import base, tokens
+from sktsdc.classification import base
 from sktsdc.data import Source, read_collection
+from sktsdc.training import tokens
 
 pytestmark = pytest.mark.usefixtures("few_kernels")
 CLASSIFIERS = [
@@ -164,6 +165,15 @@ def test_recomputing_features_in_chunks_changes_nothing(ldt, waves, monkeypatch)
     monkeypatch.setattr(tokens, "CHUNK_ROWS", 5)
     monkeypatch.setattr(base, "PREDICT_ROWS", 7)
     assert_allclose(ldt.fit(X, y).predict_proba(X), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("kept", [0, tokens.KEPT_VALUES])
+def test_the_read_out_alone_needs_no_room_for_tokens(ldt, waves, monkeypatch, kept):
+    monkeypatch.setattr(tokens, "MAX_TOKEN_VALUES", 0)
+    monkeypatch.setattr(tokens, "KEPT_VALUES", kept)
+    with pytest.raises(ValueError, match="The tokens of 24 rows"):
+        ldt.fit(*waves())
+    assert ldt.set_params(linear_share=1).fit(*waves()).score(*waves(seed=1)) == 1
 
 
 def test_a_condensed_set_trains_like_its_arrays_and_refuses_row_arguments(clf, waves):

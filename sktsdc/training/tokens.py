@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from sktsdc.nn.embeddings import PCA_ROWS, ConvolutionTokens
+from sktsdc.nn.features import LEVELS, POOLINGS
 from sktsdc.nn.ldt_model import LDTModel
 from sktsdc.nn.readout import LinearReadout
 from sktsdc.training.labelled import Labelled, interleave
@@ -21,39 +22,31 @@ class Tokenized:
     """Every row of ``data`` as ``model`` sees it.
 
     Unless the model is ``fitted``, its kernels and components are first drawn from the training
-    rows. That step uses no labels beyond stratifying its sample.
+    rows. That step uses no labels beyond stratifying its sample. A model that is a read-out alone
+    gets no ``tokens``.
     """
 
     def __init__(self, data: Labelled, model: LDTModel, fitted: bool = False):
         self.data, self.model = data, model
-        size = len(data.X) * math.prod(model.tokens.shape)
-        if size > MAX_TOKEN_VALUES:
-            raise ValueError(
-                f"The tokens of {len(data.X):,} rows take {4 * size / 1e9:.1f} GB; the limit is "
-                f"{4 * MAX_TOKEN_VALUES / 1e9:.1f} GB. Put a condenser in front, or pass the rows "
-                "to partial_fit in parts."
-            )
+        self.tokens = _room_for_tokens(data, model)
+        self.kept = _room_for_pyramid(data, model)
         order = interleave(data.codes, data.rows)
         if model.features is not None and not fitted:
             model.features.draw(data.series[data.tensor(order[:DRAW_ROWS])])
-        self.tokens: Tensor = torch.empty(0)
-        self.kept: Tensor | None = None
+        if not len(self.tokens) and self.kept is None:
+            return
         first, rest = order[:PCA_ROWS], np.setdiff1d(np.arange(len(data.X)), order[:PCA_ROWS])
         self._add(data.tensor(first), fit=not fitted)
         for start in range(0, len(rest), CHUNK_ROWS):
             self._add(data.tensor(rest[start : start + CHUNK_ROWS]), fit=False)
 
     def _add(self, rows: Tensor, fit: bool) -> None:
-        x, n = self.data.series[rows], len(self.data.X)
+        x = self.data.series[rows]
         features, pooled = self.model.describe(x)
         if fit and isinstance(self.model.tokens, ConvolutionTokens):
             self.model.tokens.fit(features, pooled)
-        tokens = self.model.tokenize(x, features, pooled)
-        if not len(self.tokens):
-            self.tokens = tokens.new_empty(n, *tokens.shape[1:])
-            if self.model.readout is not None and n * pooled[0].numel() <= KEPT_VALUES:
-                self.kept = pooled.new_empty(n, *pooled.shape[1:])
-        self.tokens[rows] = tokens
+        if len(self.tokens):
+            self.tokens[rows] = self.model.tokenize(x, features, pooled)
         if self.kept is not None:
             self.kept[rows] = pooled
 
@@ -70,3 +63,21 @@ class Tokenized:
         assert self.model.features is not None
         order, weights = data.tensor(interleave(data.codes, rows)), data.tensor(data.weights)
         return readout.fit(self.pyramid, order, data.targets, weights, self.model.features.bands)
+
+
+def _room_for_tokens(data: Labelled, model: LDTModel) -> Tensor:
+    shape = len(data.X) if model.linear_share < 1 else 0, *model.tokens.shape
+    if (size := math.prod(shape)) > MAX_TOKEN_VALUES:
+        raise ValueError(
+            f"The tokens of {len(data.X):,} rows take {4 * size / 1e9:.1f} GB; the limit is "
+            f"{4 * MAX_TOKEN_VALUES / 1e9:.1f} GB. Put a condenser in front, or pass the rows "
+            "to partial_fit in parts."
+        )
+    return torch.empty(shape, device=data.device)
+
+
+def _room_for_pyramid(data: Labelled, model: LDTModel) -> Tensor | None:
+    if model.features is None or model.readout is None:
+        return None
+    shape = len(data.X), sum(LEVELS), POOLINGS, model.features.size
+    return torch.empty(shape, device=data.device) if math.prod(shape) <= KEPT_VALUES else None
