@@ -25,14 +25,22 @@ class FuzzyPositionEncoding(nn.Module):
         return x + self.noise * torch.randn_like(x) if self.training and self.noise else x
 
 
+def same_length(convolved: Tensor, length: int) -> Tensor:
+    """Drop the extra step that an even kernel leaves; torch's ``padding="same"`` warns of one."""
+    return convolved if convolved.shape[-1] == length else convolved[..., 1:]
+
+
 class TimeConv(nn.Conv2d):
     """Depthwise convolution along time; as a channels-last ``Conv2d``, the CPU's fast path."""
 
     def __init__(self, width: int, kernel_size: int):
-        super().__init__(width, width, (1, kernel_size), padding="same", groups=width)
+        super().__init__(
+            width, width, (1, kernel_size), padding=(0, kernel_size // 2), groups=width
+        )
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1)[:, 0]
+        mixed = super().forward(x[:, None].permute(0, 3, 1, 2))
+        return same_length(mixed, x.shape[1]).permute(0, 2, 3, 1)[:, 0]
 
 
 class TSSeparableMixing(nn.Module):
@@ -41,11 +49,14 @@ class TSSeparableMixing(nn.Module):
     def __init__(self, n_tokens: int, width: int, kernel_size: int):
         super().__init__()
         self.time = TimeConv(width, kernel_size)
-        self.variables = nn.Conv1d(n_tokens, n_tokens, kernel_size, padding="same", groups=n_tokens)
+        self.variables = nn.Conv1d(
+            n_tokens, n_tokens, kernel_size, padding=kernel_size // 2, groups=n_tokens
+        )
         self.fuse = nn.Linear(2 * width, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.fuse(torch.cat([self.time(x), self.variables(x)], -1))
+        variables = same_length(self.variables(x), x.shape[2])
+        return self.fuse(torch.cat([self.time(x), variables], -1))
 
 
 def linear_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:

@@ -19,7 +19,8 @@ CHUNK_ROWS = 256
 
 def leave_one_out(kernel: Tensor, noise: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     """Kernel ridge with a penalty for each row: its dual weights and leave-one-out residuals."""
-    inverse = torch.linalg.inv(kernel.double() + noise.diag())
+    # The penalty makes it invertible, and `inv` would wait for the device to confirm that.
+    inverse = torch.linalg.inv_ex(kernel.double() + noise.diag()).inverse
     dual = inverse @ targets.double()
     return dual.float(), (dual / inverse.diagonal()[:, None]).float()
 
@@ -39,8 +40,8 @@ def tune_groups(
             grams[i, :, j] = flat @ flat.mT
     norms = grams.diagonal(dim1=-2, dim2=-1).mean(-1).clamp_min(1e-3)
     start = pooled.new_tensor(LEVEL_SHARES)[:, None, None] * pooled.new_tensor(sizes)
-    views = [view for view, _ in bands]
-    counts = [len(LEVELS), POOLINGS, max(views) + 1, len(sizes), 1]
+    views = torch.tensor([view for view, _ in bands], device=device)
+    counts = [len(LEVELS), POOLINGS, int(views.max()) + 1, len(sizes), 1]
     theta = torch.zeros(sum(counts), device=device, requires_grad=True)
 
     def settings() -> tuple[Tensor, Tensor]:

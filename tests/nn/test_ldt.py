@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 import torch
 from torch.nn import functional as F
@@ -73,3 +75,21 @@ def test_the_blend_weighs_both_heads_and_ignores_one_without_a_share():
     assert_close(blend(a, b, 0.75, 2.0), (0.25 * TRANSFORMER_SHARPNESS * a + 0.75 * b) / 2)
     assert_close(blend(None, b, 1), b)
     assert_close(blend(a, None, 0), TRANSFORMER_SHARPNESS * a)
+
+
+@pytest.mark.parametrize("kernel_size", [1, 2, 3, 4])
+def test_a_kernel_of_any_size_pads_as_same_does_and_without_a_warning(kernel_size):
+    mixing, x = TSSeparableMixing(5, 6, kernel_size), torch.randn(2, 5, 6)
+    torch.set_warn_always(True)
+    try:
+        with warnings.catch_warnings(action="error"):
+            mixed = mixing(x)
+    finally:
+        torch.set_warn_always(False)
+
+    def same(conv, x):
+        padded = F.pad(x, ((kernel_size - 1) // 2, kernel_size // 2))
+        return F.conv1d(padded, conv.weight.view(-1, 1, kernel_size), conv.bias, groups=x.shape[1])
+
+    parts = same(mixing.time, x.mT).mT, same(mixing.variables, x)
+    assert_close(mixed, mixing.fuse(torch.cat(parts, -1)))
