@@ -10,9 +10,10 @@ from sklearn.base import clone
 from sktsdc.data import Windows, is_dated
 from sktsdc.data.frequency import season_of
 from sktsdc.data.panel import make_panel
-from sktsdc.data.tables import ID_COLUMN, TIME_COLUMN, Table, read_table
+from sktsdc.data.tables import TIME_COLUMN, Table, read_table
 from sktsdc.data.windows import check_steps
 from sktsdc.evaluation.origins import forecasts, rolling_windows
+from sktsdc.training.estimator import WINDOWING
 
 
 def backtest(
@@ -71,15 +72,15 @@ def backtest(
     return pd.concat(parts, ignore_index=True)
 
 
-def _setting(forecaster: Any, name: str, default: Any = None) -> Any:
+def _setting(forecaster: Any, name: str) -> Any:
     """A setting from whichever step has changed it: a forecaster inherits its condenser's."""
     given = (v for key, v in forecaster.get_params().items() if key.split("__")[-1] == name)
-    return next((value for value in given if value != default), default)
+    return next((value for value in given if value != WINDOWING[name]), WINDOWING[name])
 
 
 def _dated_rows(forecaster: Any, frame: Any) -> tuple[Any, Table]:
     """The frame without its blank rows, and the table that holds the time of each other."""
-    id_column = _setting(forecaster, "id_column", ID_COLUMN)
+    id_column = _setting(forecaster, "id_column")
     time_column = _setting(forecaster, "time_column")
     if not is_dated(frame, time_column):
         raise ValueError("frame has no dates. Give it a DatetimeIndex or a date column.")

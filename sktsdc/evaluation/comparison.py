@@ -14,11 +14,10 @@ from sklearn.utils.parallel import Parallel, delayed
 from sktsdc.condensation.coresets import CoresetCondenser
 from sktsdc.condensation.timedc import TimeDCCondenser
 from sktsdc.data import infer_task
-from sktsdc.data.tables import ID_COLUMN
 from sktsdc.evaluation.holdout import Holdout, split_labelled, split_windows
 from sktsdc.evaluation.measuring import gap_closed, stored_values, timed_condense, timed_fit
 from sktsdc.evaluation.scorers import METRICS, forecast_scorer
-from sktsdc.training.estimator import SeriesEstimator
+from sktsdc.training.estimator import WINDOWING, SeriesEstimator, window_settings
 from sktsdc.training.runtime import draw_seed
 
 ALL_DATA, RANDOM = "all data", "random"
@@ -26,10 +25,6 @@ COLUMNS = [
     *("condenser", "n_series", "estimator", "score", "score_std", "gap_closed"),
     *("stored_values", "condense_seconds", "train_seconds"),
 ]
-# The settings that say how a dated frame is windowed, and their defaults.
-WINDOWING = dict.fromkeys(("lookback", "horizon", "target", "time_column")) | {
-    "id_column": ID_COLUMN
-}
 
 
 def compare_condensers(
@@ -156,8 +151,7 @@ def _task(estimators: Iterable[Any], y: Any) -> str:
 
 
 def _own_settings(model: Any) -> dict[str, Any]:
-    params = model.get_params(deep=False) if isinstance(model, SeriesEstimator) else {}
-    return {name: params[name] for name in WINDOWING if name in params}
+    return window_settings(model) if isinstance(model, SeriesEstimator) else {}
 
 
 def _windowing(models: list[Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from sktsdc.data import Layout, Scaler, regularize
+from sktsdc.data import Layout, Scaler, chunks, regularize
 
 RESIDENT_VALUES = 2**25  # a collection up to this size is scaled once and kept on the device
 # In deviations. Far beyond any real value, and low enough that squares stay finite in float32.
@@ -21,13 +21,40 @@ def to_inputs(batch: np.ndarray, scaler: Scaler, device: torch.device) -> Tensor
     return scaled.nan_to_num_().clamp_(-VALUE_LIMIT, VALUE_LIMIT)
 
 
+class Stacked:
+    """Two collections as one, copying neither. Rows come in float64, padded alike with NaN."""
+
+    def __init__(self, first: "np.ndarray | Stacked", second: "np.ndarray | Stacked"):
+        self.first, self.second = first, second
+        length = max(first.shape[2], second.shape[2])
+        self.shape: tuple[int, ...] = len(first) + len(second), first.shape[1], length
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
+        if isinstance(rows, slice):
+            rows = np.arange(*rows.indices(len(self)))
+        batch, later = np.full((len(rows), *self.shape[1:]), np.nan), rows >= len(self.first)
+        batch[~later, :, : self.first.shape[2]] = self.first[rows[~later]]
+        batch[later, :, : self.second.shape[2]] = self.second[rows[later] - len(self.first)]
+        return batch
+
+
 class ScaledSeries:
     """A collection as the networks see it, read a batch at a time if it is large."""
 
-    def __init__(self, X: np.ndarray, layout: Layout, scaler: Scaler, device: torch.device):
+    def __init__(
+        self, X: np.ndarray | Stacked, layout: Layout, scaler: Scaler, device: torch.device
+    ):
         self.X, self.layout, self.scaler, self.device = X, layout, scaler, device
         self.shape = len(X), layout.n_channels, layout.length
-        self.resident = self._read(slice(None)) if np.prod(self.shape) <= RESIDENT_VALUES else None
+        self.resident: Tensor | None = None
+        if np.prod(self.shape) <= RESIDENT_VALUES:
+            self.resident = torch.empty(self.shape, dtype=torch.float32, device=device)
+            # In parts, since scaling works in float64.
+            for part in chunks(len(X), layout.n_channels * layout.length):
+                self.resident[part] = self._read(part)
 
     def __len__(self) -> int:
         return len(self.X)

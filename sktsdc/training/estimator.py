@@ -1,6 +1,7 @@
 """What every estimator shares: checks of its settings, tags, and a durable pickle."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_scalar
 
 from sktsdc.data import Layout, from_plain, to_plain
+from sktsdc.data.tables import ID_COLUMN
 from sktsdc.nn.forecast_model import ForecastModel
 from sktsdc.nn.ldt_model import LDTModel
 from sktsdc.nn.tsfe import TSFEClassifierModule, default_patch_length
@@ -22,6 +24,14 @@ ARCHITECTURES: dict[str, Any] = {
     "ldt": LDTModel,
     "tsfe-classifier": TSFEClassifierModule,
     "tsfe-forecaster": ForecastModel,
+}
+# The settings that say how a dated frame is cut into windows, and their defaults.
+WINDOWING: dict[str, Any] = {
+    "lookback": None,
+    "horizon": None,
+    "target": None,
+    "id_column": ID_COLUMN,
+    "time_column": None,
 }
 
 
@@ -78,6 +88,16 @@ class SeriesEstimator(BaseEstimator):
             delattr(self, name)
         self.__dict__.update(attributes)
 
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """Undo a block that fits more than once, unless it runs to its end."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
     def _check_counts(self, *names: str, least: int = 1, optional: bool = False) -> None:
         for name in names:
             if not (optional and getattr(self, name) is None):
@@ -103,6 +123,11 @@ class SeriesEstimator(BaseEstimator):
 def check_heads(width: int, heads: int) -> None:
     if width % heads:
         raise ValueError(f"width={width} cannot be split into heads={heads}. Pass a multiple.")
+
+
+def window_settings(estimator: Any) -> dict[str, Any]:
+    """Those of `WINDOWING` that an estimator has, as arguments for `read_forecasting`."""
+    return {name: getattr(estimator, name) for name in WINDOWING if hasattr(estimator, name)}
 
 
 def encoder_settings(estimator: Any, length: int) -> dict[str, int]:

@@ -15,6 +15,8 @@ from sktsdc.training.windows import Mixture, ScaledWindows
 RIDGE_VALUES = 2**25  # numbers in the sample that a linear path is solved on
 VALIDATION_VALUES = 2**20  # and in the one that the network is stopped on
 FORWARD_VALUES = 2**17  # inputs in one forward pass
+# The forecaster's defaults, and what a condenser's teachers train with.
+SCHEDULE: dict[str, Any] = {"batch_size": 128, "learning_rate": 4e-3}
 EPOCHS, PATIENCE = 6, 3
 WEIGHT_DECAY = 0.1
 LEAST_TRUST = 0.3

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from sklearn.utils.class_weight import compute_class_weight
 from torch import Tensor
+from torch.nn import functional as F
 
 from sktsdc.data import Layout, Scaler, read_collection, read_labels, read_weights
-from sktsdc.training.batches import ScaledSeries
+from sktsdc.training.batches import ScaledSeries, Stacked
 
 
 def interleave(codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -44,14 +45,14 @@ class Labelled:
 
     Attributes
     ----------
-    X : ndarray of shape (cases, channels, time)
+    X : ndarray or Stacked of shape (cases, channels, time)
         As it came: never copied, gaps and padding included.
     codes, weights : ndarray of shape (cases,)
         Positions in ``classes``; rows of weight zero are not trained on.
     soft_labels : ndarray of shape (cases, classes) or None
     """
 
-    X: np.ndarray
+    X: np.ndarray | Stacked
     layout: Layout
     scaler: Scaler
     classes: np.ndarray
@@ -85,13 +86,18 @@ class Labelled:
     def targets(self) -> Tensor:
         """Class probabilities ``(cases, classes)``."""
         if self.soft_labels is not None:
-            return self.tensor(self.soft_labels).float()
-        return torch.eye(len(self.classes), device=self.device)[self.tensor(self.codes)]
+            return self.tensor(self.soft_labels)
+        return F.one_hot(self.tensor(self.codes).long(), len(self.classes)).float()
 
     @property
     def rows(self) -> np.ndarray:
         """The rows that may be trained on."""
         return np.flatnonzero(self.weights)
+
+    @property
+    def present(self) -> np.ndarray:
+        """The classes of those rows."""
+        return self.classes[np.unique(self.codes[self.rows])]
 
     def tensor(self, array: np.ndarray) -> Tensor:
         dtype = torch.float32 if array.dtype.kind == "f" else None
@@ -123,14 +129,9 @@ class Labelled:
         """These rows, then those of ``other`` with ``weight`` times these rows' total weight."""
         classes = merge_classes(self.classes, other.classes)
         parts = [self.relabelled(classes), other.relabelled(classes)]
-        X = np.full(
-            (len(self.X) + len(other.X), *np.maximum(*(p.X.shape[1:] for p in parts))), np.nan
-        )
-        X[: len(self.X), :, : self.X.shape[2]] = self.X
-        X[len(self.X) :, :, : other.X.shape[2]] = other.X
         factor = weight * self.weights.sum() / other.weights.sum()
         return Labelled(
-            X,
+            Stacked(self.X, other.X),
             self.layout,
             self.scaler,
             classes,

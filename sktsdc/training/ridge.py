@@ -13,15 +13,15 @@ Problem = tuple[Tensor, Tensor]
 def squared_error(forecast: Tensor, target: Tensor) -> Tensor:
     """The mean over the targets that were observed."""
     observed = ~target.isnan()
-    return ((forecast - target.nan_to_num()) * observed).square().sum() / observed.sum().clamp_min(
-        1
-    )
+    errors = (forecast - target.nan_to_num()) * observed
+    return errors.square().sum() / observed.sum().clamp_min(1)
 
 
 def absolute_error(forecast: Tensor, target: Tensor) -> Tensor:
     """The mean over the targets that were observed."""
     observed = ~target.isnan()
-    return ((forecast - target.nan_to_num()) * observed).abs().sum() / observed.sum().clamp_min(1)
+    errors = (forecast - target.nan_to_num()) * observed
+    return errors.abs().sum() / observed.sum().clamp_min(1)
 
 
 class _Path:
@@ -49,7 +49,7 @@ class _Path:
         """Each of ``rounds`` puts the last solution's values in the targets' gaps."""
         shrink = self.values + penalty * self.unit
         weights = self.right @ (self.moments / shrink)
-        for _ in range(rounds if self.missing.any() else 0):
+        for _ in range(rounds if rounds and self.missing.any() else 0):
             self.moments = self._project(torch.where(self.missing, self.x @ weights, self.y))
             weights = self.right @ (self.moments / shrink)
         return weights

@@ -72,10 +72,22 @@ def _use_threads(count: int) -> None:
 
 
 @contextmanager
+def _single_precision() -> Iterator[None]:
+    """Make float32, in which the scalers deliver all data, torch's default type for a block."""
+    users = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        if users != torch.float32:  # Else it may be another thread's doing, not the user's.
+            torch.set_default_dtype(users)
+
+
+@contextmanager
 def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """Seed torch, with gradients on, for a block; afterwards its generators are as they were."""
+    """Seed torch, with gradients on and in float32, for a block; afterwards all is as it was."""
     gpus = [device] if device is not None and device.type == "cuda" else []
-    with torch.random.fork_rng(gpus), torch.enable_grad():
+    with torch.random.fork_rng(gpus), torch.enable_grad(), _single_precision():
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
             with torch.cuda.device(gpu):

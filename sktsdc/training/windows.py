@@ -41,6 +41,11 @@ class ScaledWindows(Sampler):
     def n_targets(self) -> int:
         return self.windows.y.shape[1]
 
+    @property
+    def channels_seen(self) -> int:
+        """How many channels of a window pass through the network."""
+        return self.windows.X.shape[1] if self.continued is None else self.n_targets
+
     def whole(self, positions: np.ndarray | slice) -> tuple[Tensor, Tensor]:
         """Some windows with all their channels."""
         X, y = self.windows.take(positions)
@@ -61,8 +66,8 @@ class ScaledWindows(Sampler):
         """About ``size`` random single channels' worth of items."""
         if self.independent:
             return self.single(torch.randint(len(self.windows) * self.n_targets, (size,)).numpy())
-        seen = self.windows.X.shape[1] if self.continued is None else self.n_targets
-        return self.whole(torch.randint(len(self.windows), (max(2, size // seen),)).numpy())
+        count = max(2, size // self.channels_seen)
+        return self.whole(torch.randint(len(self.windows), (count,)).numpy())
 
     def sample(self, values: int, single: bool) -> tuple[Tensor, Tensor]:
         """Random items, in their order, that hold about ``values`` numbers; or all there are."""
