@@ -1,13 +1,13 @@
 """The LDT that designs itself."""
 
-from dataclasses import replace
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from sktsdc.classification.base import check_class_weight, read_training_set, require_two_classes
+from sktsdc.classification.base import read_for_fit, read_training_set
 from sktsdc.classification.candidates import Arena, buildable
 from sktsdc.classification.ldt import LDTClassifier
 from sktsdc.classification.validation import make_folds
@@ -38,6 +38,7 @@ SHARED_SETTINGS = ("embedding", "linear_share")
 OWN_SETTINGS = ("class_weight", "device", "random_state", "verbose")
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
     """Searches `LDTClassifier` structures by CMA-ES, trains the winner on all rows, and prunes it.
 
@@ -96,41 +97,24 @@ class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
     3
     """
 
-    best_estimator_: LDTClassifier
-    classes_: np.ndarray
+    search_space: dict[str, Any] | None = None
+    n_candidates: int = 11
+    max_seconds: float | None = None
+    max_steps: int | None = None
+    strategy: str = "cma"
+    pruning: bool = True
+    shrink: bool = True
+    scoring: Any = None
+    cv: Any = None
+    class_weight: Any = None
+    n_jobs: int | None = None
+    device: str = "auto"
+    random_state: Any = None
+    verbose: bool = False
 
-    def __init__(
-        self,
-        *,
-        search_space: dict[str, Any] | None = None,
-        n_candidates: int = 11,
-        max_seconds: float | None = None,
-        max_steps: int | None = None,
-        strategy: str = "cma",
-        pruning: bool = True,
-        shrink: bool = True,
-        scoring: Any = None,
-        cv: Any = None,
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-        device: str = "auto",
-        random_state: Any = None,
-        verbose: bool = False,
-    ):
-        self.search_space = search_space
-        self.n_candidates = n_candidates
-        self.max_seconds = max_seconds
-        self.max_steps = max_steps
-        self.strategy = strategy
-        self.pruning = pruning
-        self.shrink = shrink
-        self.scoring = scoring
-        self.cv = cv
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    if TYPE_CHECKING:  # Outside this block they would become parameters.
+        best_estimator_: LDTClassifier = field(init=False)
+        classes_: np.ndarray = field(init=False)
 
     def fit(
         self,
@@ -158,9 +142,7 @@ class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
             splits = self.cv if np.iterable(self.cv) else None
             X.check("classification", groups=groups, cv=splits)
             validation_data = validation_data or X.scoring_sample
-        data = read_training_set(self, X, y, sample_weight)
-        require_two_classes(data)
-        check_class_weight(self.class_weight, data)
+        data = read_for_fit(self, X, y, sample_weight)
         with seeded(seed + 1, data.device):
             held, splits = self._validation(data, groups, validation_data)
         # The search draws from other seeds, so a default that wins ends as LDTClassifier would.
@@ -198,10 +180,8 @@ class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
         self._check_choice("strategy", ("cma", "random"))
         given = SEARCH_SPACE if self.search_space is None else self.search_space
         space = SearchSpace(given)
-        template = LDTClassifier(max_steps=self.max_steps, random_state=self.random_state)
-        template.set_params(
-            class_weight=self.class_weight, device=self.device, verbose=self.verbose
-        )
+        own = {name: getattr(self, name) for name in OWN_SETTINGS}
+        template = LDTClassifier(max_steps=self.max_steps, **own)
         defaults = template.get_params()
         if unknown := set(given) - (set(defaults) - set(OWN_SETTINGS)):
             raise ValueError(
@@ -253,14 +233,15 @@ class AutoLDTClassifier(ClassifierMixin, SeriesEstimator):
         replay: CondensedSet | None = None,
     ) -> Self:
         """Search on the first call; later calls are `LDTClassifier.partial_fit` on the winner."""
-        if not hasattr(self, "best_estimator_"):
-            self.fit(X, y, sample_weight)
-            if replay is None and (classes is None or np.isin(classes, self.classes_).all()):
-                return self
-        best = self.best_estimator_.set_params(
-            class_weight=self.class_weight, device=self.device, verbose=self.verbose
-        )
-        self.classes_ = best.partial_fit(X, y, classes, sample_weight, replay).classes_
+        with self._all_or_nothing():
+            if not hasattr(self, "best_estimator_"):
+                self.fit(X, y, sample_weight)
+                if replay is None and (classes is None or np.isin(classes, self.classes_).all()):
+                    return self
+            best = self.best_estimator_.set_params(
+                class_weight=self.class_weight, device=self.device, verbose=self.verbose
+            )
+            self.classes_ = best.partial_fit(X, y, classes, sample_weight, replay).classes_
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

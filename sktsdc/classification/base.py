@@ -16,6 +16,8 @@ from sktsdc.training.labelled import Labelled, merge_classes
 from sktsdc.training.net import Net, holding
 from sktsdc.training.runtime import draw_seed, for_each, resolve_device, seeded
 
+EPOCHS = 10  # points of a loss curve
+LABEL_SMOOTHING = 0.1
 PREDICT_ROWS = 64  # their features stay in the CPU's last cache
 
 
@@ -34,15 +36,19 @@ def read_training_set(
     return data
 
 
-def require_two_classes(data: Labelled) -> None:
-    if len(present := np.unique(data.codes[data.rows])) < 2:
+def read_for_fit(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Labelled:
+    """Read a whole training set, which unlike a batch of a stream has to hold the classes."""
+    data = read_training_set(estimator, X, y, sample_weight)
+    if len(data.present) < 2:
         raise ValueError(
-            f"The training rows hold one class only ({data.classes[present]}). "
+            f"The training rows hold one class only ({data.present}). "
             "Pass rows of at least two classes, with weights above zero."
         )
+    _check_class_weight(estimator.class_weight, data)
+    return data
 
 
-def check_class_weight(class_weight: Any, data: Labelled) -> None:
+def _check_class_weight(class_weight: Any, data: Labelled) -> None:
     """Refuse a misspelt label. A fold may lack a class, so spare keys alone do no harm."""
     if isinstance(class_weight, dict):
         named, classes = set(class_weight), set(data.classes.tolist())
@@ -56,6 +62,7 @@ def check_class_weight(class_weight: Any, data: Labelled) -> None:
 class NetClassifier(ClassifierMixin, SeriesEstimator):
     """A classifier that holds one network from scaled series to logits."""
 
+    class_weight: Any
     device: str
     random_state: Any
     classes_: np.ndarray
@@ -82,9 +89,7 @@ class NetClassifier(ClassifierMixin, SeriesEstimator):
         sample_weight : array-like of shape (cases,), optional
         """
         self._check_settings()
-        data = read_training_set(self, X, y, sample_weight)
-        require_two_classes(data)
-        check_class_weight(self.class_weight, data)
+        data = read_for_fit(self, X, y, sample_weight)
         with seeded(draw_seed(self.random_state), data.device):
             return self._keep(data, *self._train(data))
 
@@ -105,14 +110,15 @@ class NetClassifier(ClassifierMixin, SeriesEstimator):
         classes : array-like, optional
             Classes to make room for before any row of theirs arrives.
         replay : CondensedSet, optional
-            A summary of earlier data, such as a condenser's ``condensed_set_``. It weighs as
-            much as the new rows, and so the model forgets less.
+            A summary of earlier data, such as a condenser's ``condensed_set_``. Its average
+            class weighs as much as that of the new rows, and so the model forgets less.
         """
         self._check_settings()
         fitted = hasattr(self, "net_")
         data = read_training_set(self, X, y, sample_weight, self.layout_ if fitted else None)
         if replay is not None:
-            data = data.joined(read_training_set(self, replay, None, None, data.layout), 1.0)
+            earlier = read_training_set(self, replay, None, None, data.layout)
+            data = data.joined(earlier, len(earlier.present) / len(data.present))
         if classes is not None:
             data = data.relabelled(merge_classes(data.classes, classes))
         with seeded(draw_seed(self.random_state), data.device):

@@ -85,7 +85,7 @@ class Arena:
                 linear = torch.cat([readout(source.pyramid(part)) for part in parts]).cpu()
             folds.append(Fold(data.tensor(train), source.tokens[rows], linear))
         valid = np.concatenate([valid for _, valid in splits])
-        judge = Judge(data.classes, held.codes[valid], held.weights[valid], scoring)
+        judge = Judge(data.classes, held.codes[valid], held.weights[valid], scoring).workable()
         weights = data.tensor(data.weights)
         return cls(template, tokenized.tokens, data.targets, weights, folds, judge)
 

@@ -1,5 +1,6 @@
 """One LDT of a given structure."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from sktsdc.classification.base import NetClassifier
+from sktsdc.classification.base import EPOCHS, LABEL_SMOOTHING, NetClassifier
 from sktsdc.nn.ldt import LDT
 from sktsdc.nn.ldt_model import LDTModel
 from sktsdc.training.batches import Rows
@@ -18,11 +19,11 @@ from sktsdc.training.net import Net, default_steps, make_net
 from sktsdc.training.tokens import Tokenized
 
 TOKEN_RANK = 64  # principal components in each half of a convolution token
-LABEL_SMOOTHING = 0.1
 PASSES = 4
 PATCH_STEPS = 4  # times as many, since the network has to learn its features too
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LDTClassifier(NetClassifier):
     """A lightweight Transformer on convolution tokens, with a linear read-out beside it.
 
@@ -79,54 +80,28 @@ class LDTClassifier(NetClassifier):
     (60, 5)
     """
 
-    def __init__(
-        self,
-        *,
-        depth: int = 1,
-        width: int = 64,
-        heads: int = 4,
-        kernel_size: int = 3,
-        ffn_ratio: float = 2.0,
-        n_tokens: int | None = None,
-        noise: float = 0.3,
-        dropout: float = 0.2,
-        mixup: float = 0.5,
-        embedding: str = "convolution",
-        attention: str = "linear",
-        ffn: str = "conv",
-        linear_share: float = 0.7,
-        temperature: float = 1.0,
-        max_steps: int | None = None,
-        batch_size: int = 32,
-        learning_rate: float = 5e-3,
-        weight_decay: float = 0.1,
-        class_weight: Any = None,
-        device: str = "auto",
-        random_state: Any = None,
-        verbose: bool = False,
-    ):
-        self.depth = depth
-        self.width = width
-        self.heads = heads
-        self.kernel_size = kernel_size
-        self.ffn_ratio = ffn_ratio
-        self.n_tokens = n_tokens
-        self.noise = noise
-        self.dropout = dropout
-        self.mixup = mixup
-        self.embedding = embedding
-        self.attention = attention
-        self.ffn = ffn
-        self.linear_share = linear_share
-        self.temperature = temperature
-        self.max_steps = max_steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.class_weight = class_weight
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    depth: int = 1
+    width: int = 64
+    heads: int = 4
+    kernel_size: int = 3
+    ffn_ratio: float = 2.0
+    n_tokens: int | None = None
+    noise: float = 0.3
+    dropout: float = 0.2
+    mixup: float = 0.5
+    embedding: str = "convolution"
+    attention: str = "linear"
+    ffn: str = "conv"
+    linear_share: float = 0.7
+    temperature: float = 1.0
+    max_steps: int | None = None
+    batch_size: int = 32
+    learning_rate: float = 5e-3
+    weight_decay: float = 0.1
+    class_weight: Any = None
+    device: str = "auto"
+    random_state: Any = None
+    verbose: bool = False
 
     def _check_settings(self) -> None:
         self._check_counts("width", "heads", "kernel_size")
@@ -202,7 +177,7 @@ class LDTClassifier(NetClassifier):
             model.transformer,
             data.device,
             steps=self._steps(len(data.rows)),
-            epochs=10,
+            epochs=EPOCHS,
             callbacks=[RefuseDivergence()],
             progress="LDT" if self.verbose else None,
         )

@@ -1,11 +1,12 @@
 """The TimeDC paper's network as a classifier."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from torch.nn import functional as F
 
-from sktsdc.classification.base import NetClassifier
+from sktsdc.classification.base import EPOCHS, LABEL_SMOOTHING, NetClassifier
 from sktsdc.nn.tsfe import TSFEClassifierModule
 from sktsdc.training.batches import Rows
 from sktsdc.training.callbacks import RefuseDivergence
@@ -14,8 +15,10 @@ from sktsdc.training.labelled import Labelled
 from sktsdc.training.net import default_steps, make_net
 
 PASSES = 40
+WEIGHT_DECAY = 0.05
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TSFEClassifier(NetClassifier):
     """Stacked TSOperators over the patches of each channel, with a linear class head.
 
@@ -50,32 +53,17 @@ class TSFEClassifier(NetClassifier):
     (60, 5)
     """
 
-    def __init__(
-        self,
-        *,
-        depth: int = 3,
-        width: int = 16,
-        heads: int = 2,
-        patch_length: int | None = None,
-        max_steps: int | None = None,
-        batch_size: int = 32,
-        learning_rate: float = 3e-3,
-        class_weight: Any = None,
-        device: str = "auto",
-        random_state: Any = None,
-        verbose: bool = False,
-    ):
-        self.depth = depth
-        self.width = width
-        self.heads = heads
-        self.patch_length = patch_length
-        self.max_steps = max_steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.class_weight = class_weight
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    depth: int = 3
+    width: int = 16
+    heads: int = 2
+    patch_length: int | None = None
+    max_steps: int | None = None
+    batch_size: int = 32
+    learning_rate: float = 3e-3
+    class_weight: Any = None
+    device: str = "auto"
+    random_state: Any = None
+    verbose: bool = False
 
     def _check_settings(self) -> None:
         self._check_counts("batch_size", least=2)
@@ -88,12 +76,12 @@ class TSFEClassifier(NetClassifier):
             module = TSFEClassifierModule(*shape, **encoder_settings(self, shape[1]))
         net = make_net(
             module,
-            partial(F.cross_entropy, label_smoothing=0.1),
+            partial(F.cross_entropy, label_smoothing=LABEL_SMOOTHING),
             steps=self.max_steps or default_steps(len(data.rows), self.batch_size, PASSES),
-            epochs=10,
+            epochs=EPOCHS,
             batch_size=self.batch_size,
             learning_rate=self.learning_rate,
-            weight_decay=0.05,
+            weight_decay=WEIGHT_DECAY,
             device=data.device,
             callbacks=[RefuseDivergence()],
             progress="TSFE" if self.verbose else None,

@@ -1,6 +1,7 @@
 """Held-out rows for the search, and how a candidate's logits are scored on them."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -57,12 +58,42 @@ class _Answers(ClassifierMixin, BaseEstimator):
 
 @dataclass
 class Judge:
-    """Scores logits of the held-out rows, the folds' one after another."""
+    """Scores logits of the held-out rows, the folds' one after another.
+
+    With ``present_only``, the scorer sees only the classes that those rows hold.
+    """
 
     classes: np.ndarray
     codes: np.ndarray
     weights: np.ndarray
     scoring: Any = None
+    present_only: bool = False
+
+    def workable(self) -> "Judge":
+        """This judge, or the nearest whose score is defined although the rows lack a class."""
+        present = np.unique(self.codes)
+        if len(present) == len(self.classes):
+            return self
+        get_scorer(self.scoring)  # A misspelt name is an error all the same.
+        if self._is_defined():
+            return self
+        if len(present) > 1 and (narrowed := replace(self, present_only=True))._is_defined():
+            return narrowed
+        warnings.warn(
+            f"scoring={self.scoring!r} is undefined on validation rows that hold only the classes "
+            f"{self.classes[present]}, so the search uses the log-loss. Pass cv or "
+            "validation_data with rows of every class.",
+            stacklevel=4,
+        )
+        return replace(self, scoring=None)
+
+    def _is_defined(self) -> bool:
+        faultless = torch.eye(len(self.classes))[self.codes.tolist()]
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                return bool(np.isfinite(self.score(faultless)))
+            except ValueError:
+                return False
 
     def log_losses(self, logits: Tensor) -> Tensor:
         """Weighted mean log-loss of ``(..., rows, classes)``."""
@@ -80,9 +111,10 @@ class Judge:
         if self.scoring in (None, "neg_log_loss"):
             return -float(self.log_losses(logits))
         weights = {"sample_weight": self.weights} if np.ptp(self.weights) else {}
-        probabilities, labels = logits.double().softmax(1).numpy(), self.classes[self.codes]
-        scorer = get_scorer(self.scoring)
-        return float(scorer(_Answers(self.classes), probabilities, labels, **weights))
+        shown = np.unique(self.codes) if self.present_only else np.arange(len(self.classes))
+        probabilities = logits[:, shown].double().softmax(1).numpy()
+        scorer, labels = get_scorer(self.scoring), self.classes[self.codes]
+        return float(scorer(_Answers(self.classes[shown]), probabilities, labels, **weights))
 
     def calibrate(
         self, transformer: Tensor, linear: Tensor | None, share: float, temperature: float
@@ -112,6 +144,6 @@ class Judge:
         gains = []
         for seed in range(RESAMPLES):
             rows = resample(np.arange(len(self.codes)), stratify=self.codes, random_state=seed)
-            judge = Judge(self.classes, self.codes[rows], self.weights[rows], self.scoring)
+            judge = replace(self, codes=self.codes[rows], weights=self.weights[rows])
             gains.append(judge.score(challenger[rows]) - judge.score(holder[rows]))
         return bool(self.score(challenger) - self.score(holder) > STANDARD_ERRORS * np.std(gains))

@@ -208,3 +208,30 @@ def test_two_jobs_give_the_result_of_one(waves):
     one, two = (auto(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2))
     assert one.search_results_["rung_scores"] == two.search_results_["rung_scores"]
     assert_array_equal(one.predict_proba(X), two.predict_proba(X))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "scoring", ["roc_auc_ovr", "roc_auc_ovo", "neg_brier_score", get_scorer("neg_log_loss")]
+)
+def test_a_scorer_of_probabilities_works_when_a_class_is_too_small_to_hold_out(
+    waves, classes, scoring
+):
+    X, y = waves(classes=classes)
+    y[0] = -1
+    clf = auto(scoring=scoring, n_candidates=1).fit(X, y)
+    assert clf.best_score_ == pytest.approx(1 if "auc" in str(scoring) else 0, abs=0.4)
+
+
+def test_a_score_that_one_held_out_class_leaves_undefined_gives_way_to_the_log_loss(waves):
+    X, y = waves()[0], np.arange(24) < 2
+    with pytest.warns(UserWarning, match="roc_auc.*uses the log-loss"):
+        clf = auto(scoring="roc_auc", n_candidates=1).fit(X, y)
+    assert clf.best_score_ == auto(n_candidates=1).fit(X, y).best_score_
+    with pytest.raises(ValueError, match="not a valid scoring value"):
+        auto(scoring="auc").fit(X, y)
+
+
+def test_a_label_of_a_class_that_is_not_held_out_still_counts_as_an_error():
+    judge = Judge(np.arange(3), np.array([0, 1]), np.ones(2), "accuracy").workable()
+    assert judge.score(torch.tensor([[1.0, 0, 0], [0, 1, 2]])) == 0.5

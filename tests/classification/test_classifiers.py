@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from sklearn.base import clone
 from sktsdc import AutoLDTClassifier, CondensedSet, LDTClassifier, TSFEClassifier
 from sktsdc.classification import base
 from sktsdc.data import Source, read_collection
-from sktsdc.training import tokens
+from sktsdc.training import batches, tokens
 
 pytestmark = pytest.mark.usefixtures("few_kernels")
 CLASSIFIERS = [
@@ -201,6 +202,37 @@ def test_partial_fit_adds_classes_and_replay_keeps_the_old_ones(clf, waves):
     assert clf.classes_.tolist() == forgetful.classes_.tolist() == ["a", "b", "c"]
     assert clf.score(X, y) == forgetful.score(X[~old], y[~old]) == 1
     assert forgetful.score(X[old], y[old]) < 0.9
+
+
+def test_each_replayed_class_weighs_as_much_as_a_new_one(ldt, waves, monkeypatch):
+    X, y = waves(48, 4)
+    seen, train = [], LDTClassifier._train
+    monkeypatch.setattr(LDTClassifier, "_train", lambda s, d: seen.append(d) or train(s, d))
+    ldt.partial_fit(X[y == 3], y[y == 3], replay=condensed(X[y < 3][:6], y[y < 3][:6]))
+    assert_allclose(np.bincount(seen[0].codes, seen[0].weights), 12)
+
+
+def test_replay_does_not_copy_the_batch(waves, monkeypatch):
+    X, y = waves(4000, length=512)
+    X, clf = X.astype(np.float32), clone(CLASSIFIERS[2]).set_params(max_steps=1)
+    replay = condensed(X[:4], y[:4])
+    clf.fit(replay)
+    monkeypatch.setattr(batches, "RESIDENT_VALUES", 0)
+    monkeypatch.setattr("sktsdc.data.scaling.BUDGET", 2**12)
+    monkeypatch.setattr("sktsdc.training.net.keep_freed_memory", lambda: None)
+    tracemalloc.start()
+    try:
+        clf.partial_fit(X, y, replay=replay)
+        assert tracemalloc.get_traced_memory()[1] < X.nbytes
+    finally:
+        tracemalloc.stop()
+
+
+def test_stacked_collections_read_like_their_padded_concatenation():
+    first, second = np.arange(12).reshape(3, 2, 2), np.ones((2, 2, 3), np.float32)
+    padded = np.concatenate([np.dstack([first, np.full((3, 2, 1), np.nan)]), second])
+    for rows in (slice(None), slice(2, 9), np.array([4, 0, 0, 3]), np.array([1])):
+        assert_array_equal(batches.Stacked(first, second)[rows], padded[rows])
 
 
 def test_partial_fit_makes_room_for_announced_classes(clf, waves):
