@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from sktsdc.data import CondensedSet, Source, Windows, read_forecasting, read_scoring
+from sktsdc.training.estimator import window_settings
 
 
 def read_training_windows(
@@ -13,9 +14,8 @@ def read_training_windows(
     if isinstance(X, CondensedSet):
         _check_inherited(forecaster, X.source)
         return *read_update(forecaster, X, y, X.source), X.source
-    names = "lookback", "horizon", "target", "id_column", "time_column"
-    settings = {name: getattr(forecaster, name) for name in names}
-    windows, source = read_forecasting(X, y, **settings, owner=type(forecaster).__name__)
+    owner = type(forecaster).__name__
+    windows, source = read_forecasting(X, y, **window_settings(forecaster), owner=owner)
     return *windows.split(forecaster.validation_fraction), source
 
 

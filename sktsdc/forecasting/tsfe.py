@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -15,7 +16,14 @@ from sktsdc.forecasting.inputs import read_training_windows, read_update
 from sktsdc.nn.forecast_model import ForecastModel
 from sktsdc.training.batches import to_inputs
 from sktsdc.training.estimator import SeriesEstimator, encoder_settings
-from sktsdc.training.forecasts import FORWARD_VALUES, fit_linear, fit_network, in_chunks, new_model
+from sktsdc.training.forecasts import (
+    FORWARD_VALUES,
+    SCHEDULE,
+    fit_linear,
+    fit_network,
+    in_chunks,
+    new_model,
+)
 from sktsdc.training.net import Net, holding
 from sktsdc.training.runtime import draw_seed, for_each, resolve_device, seeded
 from sktsdc.training.windows import ScaledWindows
@@ -26,6 +34,7 @@ CALIBRATION_VALUES = 2**21
 VALIDATED_TRUST = 0.68
 
 
+@dataclass(eq=False, repr=False)
 class TSFEForecaster(RegressorMixin, SeriesEstimator):
     """Stacked TSOperators that correct a closed-form linear forecast.
 
@@ -62,7 +71,7 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
     ----------
     horizon_, lookback_ : int
     network_share_ : float
-        How much of the network's correction was kept.
+        How much of the network's correction `fit` kept. An update is kept whole: 1.
     loss_curve_ : list of float
     net_ : skorch.NeuralNet
 
@@ -74,50 +83,31 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
     (12, 2)
     """
 
-    source_: Source
-    scaler_: Scaler
-    target_scaler_: Scaler
-    calibration_: dict[str, Any] | None
-    net_: Net
+    horizon: int | None = None
+    _: KW_ONLY
+    lookback: int | None = None
+    target: Any = None
+    id_column: Any = "unique_id"
+    time_column: Any = None
+    depth: int = 3
+    width: int = 16
+    heads: int = 2
+    patch_length: int | None = None
+    linear: bool = True
+    validation_fraction: float = 0.2
+    max_steps: int = 600
+    batch_size: int = SCHEDULE["batch_size"]
+    learning_rate: float = SCHEDULE["learning_rate"]
+    device: str = "auto"
+    random_state: Any = None
+    verbose: bool = False
 
-    def __init__(
-        self,
-        horizon: int | None = None,
-        *,
-        lookback: int | None = None,
-        target: Any = None,
-        id_column: Any = "unique_id",
-        time_column: Any = None,
-        depth: int = 3,
-        width: int = 16,
-        heads: int = 2,
-        patch_length: int | None = None,
-        linear: bool = True,
-        validation_fraction: float = 0.2,
-        max_steps: int = 600,
-        batch_size: int = 128,
-        learning_rate: float = 4e-3,
-        device: str = "auto",
-        random_state: Any = None,
-        verbose: bool = False,
-    ):
-        self.horizon = horizon
-        self.lookback = lookback
-        self.target = target
-        self.id_column = id_column
-        self.time_column = time_column
-        self.depth = depth
-        self.width = width
-        self.heads = heads
-        self.patch_length = patch_length
-        self.linear = linear
-        self.validation_fraction = validation_fraction
-        self.max_steps = max_steps
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    if TYPE_CHECKING:  # Outside this block they would become parameters.
+        source_: Source = field(init=False)
+        scaler_: Scaler = field(init=False)
+        target_scaler_: Scaler = field(init=False)
+        calibration_: dict[str, Any] | None = field(init=False)
+        net_: Net = field(init=False)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -141,18 +131,25 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
             data = ScaledWindows.measure(train, device)
             model = new_model(data, source.lookback, encoder)
             held = None if valid is None else data.like(valid)
-            return self._train(model, [data], held, source, self.linear)
+            return self._train(model, [data], held, source, update=False)
 
     def partial_fit(self, X: Any, y: Any = None, replay: CondensedSet | None = None) -> Self:
         """Train further on new data, given as in `fit`.
 
         ``replay`` is a summary of earlier data, such as a condenser's ``condensed_set_``. It
         weighs as much as the new windows, and so the model forgets less.
+
+        If no windows can be held out, the network makes at most one pass over them, and the
+        intervals keep their earlier calibration.
         """
-        if not hasattr(self, "net_"):
-            self.fit(X, y)
-            if replay is None:
-                return self
+        with self._all_or_nothing():
+            if not hasattr(self, "net_"):
+                self.fit(X, y)
+                if replay is None:
+                    return self
+            return self._update(X, y, replay)
+
+    def _update(self, X: Any, y: Any, replay: CondensedSet | None) -> Self:
         self._check_settings()
         train, valid = read_update(self, X, y, self.source_)
         device = resolve_device(self.device)
@@ -164,7 +161,7 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
             parts.append(data.like(read_update(self, replay, None, self.source_)[0]))
         with seeded(draw_seed(self.random_state), device):
             held = None if valid is None else data.like(valid)
-            return self._train(model, parts, held, self.source_, False)
+            return self._train(model, parts, held, self.source_, update=True)
 
     def _check_settings(self) -> None:
         self._check_counts("max_steps")
@@ -178,21 +175,26 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
         parts: list[ScaledWindows],
         valid: ScaledWindows | None,
         source: Source,
-        rescale: bool,
+        update: bool,
     ) -> Self:
         explained = fit_linear(model, parts, valid) if self.linear else 0.0
         trust = explained if valid is None else VALIDATED_TRUST
+        steps = self.max_steps
+        if update and self.linear and valid is None:
+            # Nothing would stop the network, or scale it down, before it learnt these by heart.
+            items = sum(len(part.windows) * part.channels_seen for part in parts)
+            steps = min(steps, -(-items // self.batch_size))
         share, losses = fit_network(
             model,
             parts,
             valid,
-            trust=trust if rescale else None,
-            steps=self.max_steps,
+            trust=trust if self.linear and not update else None,
+            steps=steps,
             batch_size=self.batch_size,
             learning_rate=self.learning_rate,
             progress="TSFE" if self.verbose else None,
         )
-        calibration = None
+        calibration = self.calibration_ if update else None
         if valid is not None:
             x, y = valid.sample(CALIBRATION_VALUES, single=False)
             errors = (y - in_chunks(model, x)).cpu().numpy()
@@ -245,8 +247,8 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
         history, wrap = self._history(X)
         if (calibration := self.calibration_) is None:
             raise ValueError(
-                "No windows were held out in the last fit or partial_fit, so intervals cannot be "
-                "calibrated. Give it at least 200 windows with validation_fraction > 0, or a "
+                "No windows were held out in training, so intervals cannot be calibrated. Give "
+                "fit or partial_fit at least 200 windows with validation_fraction > 0, or a "
                 "CondensedSet with a scoring sample."
             )
         continued = self.net_.module_.continued

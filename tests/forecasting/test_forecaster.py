@@ -245,3 +245,24 @@ def test_partial_fit_takes_further_rows_of_a_frame():
     frame = table()
     model = forecaster(**DATED).fit(frame[:200]).partial_fit(frame[200:-4])
     assert_allclose(model.predict(frame[:-4]), frame[-4:], rtol=0.02)
+
+
+def test_an_update_too_small_to_validate_keeps_the_intervals_and_a_larger_one_renews_them():
+    X, y = make_windows(cycle(700, noise=0.3), 24, 4)
+    model = forecaster().fit(X[:300], y[:300])
+
+    def widths():
+        return np.subtract(*model.predict_interval(X))
+
+    before = widths()
+    model.partial_fit(X[300:350], y[300:350])
+    assert_allclose(widths(), before, rtol=1e-4)
+    model.partial_fit(X[350:], y[350:])
+    assert not np.allclose(widths(), before, rtol=1e-3)
+
+
+def test_an_update_too_small_to_validate_is_not_learnt_by_heart():
+    X, y = make_windows(cycle(1000, noise=0.5), 24, 4)
+    model = forecaster(max_steps=120, learning_rate=0.01).fit(X[:400], y[:400])
+    before = model.score(X[500:], y[500:])
+    assert model.partial_fit(X[400:440], y[400:440]).score(X[500:], y[500:]) > before - 0.03

@@ -17,7 +17,13 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils import estimator_checks
 
 import sktsdc
-from sktsdc import AutoLDTClassifier, LDTClassifier, TSFEClassifier, TSFEForecaster
+from sktsdc import (
+    AutoLDTClassifier,
+    CoresetCondenser,
+    LDTClassifier,
+    TSFEClassifier,
+    TSFEForecaster,
+)
 from sktsdc.training.estimator import FORMAT_VERSION
 from sktsdc.training.net import Net
 
@@ -287,3 +293,28 @@ def test_partial_fit_uses_the_device_set_last(case, few_kernels, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(ValueError, match="finds no CUDA"):
         estimator.fit(X, y).set_params(device="cuda").partial_fit(X, y)
+
+
+def test_torchs_default_type_changes_nothing_and_is_kept(case, few_kernels):
+    estimator, X, y = case
+
+    def run():
+        loaded = pickle.loads(pickle.dumps(estimator.fit(X, y)))
+        return output(estimator, X), output(loaded.partial_fit(X, y), X)
+
+    expected = run()
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert_array_equal(run(), expected)
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_a_first_partial_fit_that_fails_leaves_nothing_fitted(case, few_kernels):
+    estimator, X, y = case
+    other_shape = CoresetCondenser(4).fit(X[:, :1], y).condensed_set_
+    with pytest.raises(ValueError, match="was fitted on"):
+        estimator.partial_fit(X, y, replay=other_shape)
+    with pytest.raises(NotFittedError):
+        estimator.predict(X)
