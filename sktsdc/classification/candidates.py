@@ -13,6 +13,7 @@ from torch import Tensor
 
 from sktsdc.classification.ldt import LDTClassifier
 from sktsdc.classification.validation import Judge
+from sktsdc.data.scanning import spread
 from sktsdc.nn.embeddings import ConvolutionTokens
 from sktsdc.nn.ldt import LDT
 from sktsdc.nn.ldt_model import LDTModel, blend
@@ -25,6 +26,7 @@ from sktsdc.training.tokens import CHUNK_ROWS, Tokenized
 
 MAX_CANDIDATE_STEPS = 600  # a candidate trains as long as a final model, up to this
 SHRINK_TOLERANCE = 0.005  # by which physical pruning may raise the log-loss
+ACTIVITY_ROWS = 256  # on which it measures what each hidden unit does
 
 
 def buildable(params: dict[str, Any], template: LDTClassifier) -> dict[str, Any]:
@@ -169,10 +171,9 @@ class Arena:
             new_accuracy, new_loss = measure(network)
             return new_accuracy >= accuracy and new_loss <= loss + SHRINK_TOLERANCE
 
-        tokens, components = (
-            self.tokens[fold.rows[:256]],
-            isinstance(model.tokens, ConvolutionTokens),
-        )
+        # Spread out, since the rows may be sorted by class.
+        tokens = self.tokens[fold.rows[spread(len(fold.rows), ACTIVITY_ROWS)]]
+        components = isinstance(model.tokens, ConvolutionTokens)
         assert model.transformer is not None
         model.transformer = cut_like(
             model.transformer, shrink(outcome.network, tokens, holds, components), tokens

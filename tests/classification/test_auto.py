@@ -9,6 +9,7 @@ from sklearn.metrics import get_scorer, log_loss
 from sklearn.model_selection import KFold
 
 from sktsdc import AutoLDTClassifier, CondensedSet, LDTClassifier
+from sktsdc.classification import candidates
 from sktsdc.classification.candidates import Arena, Outcome
 from sktsdc.classification.validation import Judge, make_folds
 from sktsdc.data import Source, read_collection
@@ -235,3 +236,12 @@ def test_a_score_that_one_held_out_class_leaves_undefined_gives_way_to_the_log_l
 def test_a_label_of_a_class_that_is_not_held_out_still_counts_as_an_error():
     judge = Judge(np.arange(3), np.array([0, 1]), np.ones(2), "accuracy").workable()
     assert judge.score(torch.tensor([[1.0, 0, 0], [0, 1, 2]])) == 0.5
+
+
+def test_units_are_pruned_by_their_activity_on_every_class_of_sorted_rows(waves, monkeypatch):
+    X, y = waves(800)
+    seen = []
+    monkeypatch.setattr(candidates, "cut_like", lambda net, _, tokens: seen.append(tokens) or net)
+    auto(n_candidates=1).fit(X[np.argsort(y)], np.sort(y))
+    # The first principal component tells the two classes apart.
+    assert (seen[0][:, 0, 0] > 0).float().mean() == pytest.approx(0.5, abs=0.05)
