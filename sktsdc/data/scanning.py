@@ -1,6 +1,6 @@
 """Walk through arrays that may be far larger than memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -11,6 +11,15 @@ def chunks(n_rows: int, values_per_row: int, budget: int = BUDGET) -> Iterator[s
     """Yield slices that cover `n_rows`, each of at most `budget` values or else one row."""
     size = max(1, budget // max(1, values_per_row))
     return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
+
+
+def by_chunks(function: Callable[[np.ndarray], np.ndarray], array: np.ndarray) -> np.ndarray:
+    """Apply a row-wise function a chunk at a time, which bounds its temporary arrays."""
+    first = function(array[:1])
+    result = np.empty((len(array), *first.shape[1:]), first.dtype)
+    for rows in chunks(len(array), max(array[:1].size, first.size), BUDGET // 8):
+        result[rows] = function(array[rows])
+    return result
 
 
 def spread(n_rows: int, at_most: int) -> np.ndarray:

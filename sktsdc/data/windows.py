@@ -10,9 +10,10 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 from sktsdc.data.containers import as_numbers, non_numeric
-from sktsdc.data.gaps import fill_gaps, right_align
+from sktsdc.data.gaps import fill_gaps, observed_lengths, right_align
 from sktsdc.data.overlap import find_starts
 from sktsdc.data.panel import Panel
+from sktsdc.data.scanning import by_chunks
 
 # With fewer windows, a validation score is noise and the rows are better spent on training.
 MIN_WINDOWS_TO_SPLIT = 200
@@ -136,7 +137,7 @@ class Windows:
         train, held = np.ones(len(self), bool), np.zeros(len(self), bool)
         if self.panel is not None:
             series, starts = self.panel.series_at(self.rows), self.rows
-        elif (found := find_starts(self.X, self.y)) is not None:
+        elif (found := find_starts(self._equally_long(), self.y)) is not None:
             series, starts = np.zeros_like(self.rows), found[self.rows]
         else:
             series, starts = self.rows, None
@@ -153,6 +154,13 @@ class Windows:
         if not held.any() or not train.any():
             return self, None
         return self.subset(train), self.subset(held)
+
+    def _equally_long(self) -> np.ndarray:
+        """Return `X`, or the ends of its padded cases at their median length."""
+        if self.align_to is None:
+            return self.X
+        length = int(np.median(by_chunks(observed_lengths, self.X)))
+        return by_chunks(lambda part: right_align(part, length), self.X)
 
     def origins(self, positions: Positions = slice(None)) -> pd.DataFrame:
         """Return each window's series id, if any, and `cutoff`: the time of its last input."""

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from sktsdc import data
+from sktsdc.data.overlap import find_starts
 
 RNG = np.random.default_rng(0)
 
@@ -41,6 +42,65 @@ def test_no_training_value_is_a_validation_target(stride, order):
     (X_train, y_train), (_, y_held) = train.take(slice(None)), held.take(slice(None))
     assert not np.isin(y_held[:, 1], np.dstack([X_train, y_train])[:, 1]).any()
     assert len(train) > 3.5 * len(held) > 300
+
+
+def normalised(X, y, how):
+    def by(part, of):
+        return (part - of.mean(-1, keepdims=True)) / of.std(-1, keepdims=True)
+
+    return {"raw": (X, y), "alike": (by(X, X), by(y, X)), "X only": (by(X, X), y)}[how]
+
+
+def assert_split_in_time(windows, starts, horizon=12):
+    train, held = windows.split(0.2)
+    assert starts[held.rows].min() - starts[train.rows].max() >= horizon
+    assert len(train) > 3.5 * len(held)
+
+
+@pytest.mark.parametrize(
+    ("stride", "how"),
+    [(s, how) for s in (1, 40, 48, 54) for how in ("raw", "alike")] + [(58, "raw"), (42, "X only")],
+)
+def test_slight_overlaps_and_normalised_windows_are_recognised(stride, how):
+    rng = np.random.default_rng(0)
+    series = (500 + rng.normal(size=400 * stride).cumsum()).astype(np.float32)
+    X, y = data.make_windows(series, 48, 12, stride=stride)
+    order = rng.permutation(len(X))
+    assert_split_in_time(read(*normalised(X[order], y[order], how))[0], stride * order)
+
+
+def test_an_overlap_through_the_only_target_channel_is_recognised():
+    rng = np.random.default_rng(0)
+    series = np.c_[rng.normal(size=(15_000, 2)), 50 + rng.normal(size=15_000).round(2)]
+    X, y = data.make_windows(series, 48, 12, stride=48)
+    order = rng.permutation(len(X))
+    assert_split_in_time(read(X[order], y[order, 2])[0], 48 * order)
+
+
+def test_overlapping_histories_of_unequal_lengths_are_recognised():
+    rng = np.random.default_rng(0)
+    series, ends = rng.normal(size=500), rng.permutation(np.arange(60, 488))
+    X = [series[end - rng.integers(30, 60) : end] for end in ends]
+    assert_split_in_time(read(X, series[ends[:, None] + np.arange(12)])[0], ends)
+
+
+def test_a_ring_of_windows_is_laid_out_as_a_line():
+    ring = np.random.default_rng(0).normal(size=300)
+    X, y = data.make_windows(np.r_[ring, ring[:59]][:, None], 48, 12)
+    order = np.random.default_rng(0).permutation(300)
+    assert_array_equal(np.sort(find_starts(X[order], y[order])), np.arange(300))
+
+
+@pytest.mark.parametrize("kind", ["counts", "bits", "sparse", "sines"])
+def test_chance_matches_are_not_overlaps(kind):
+    rng, shape = np.random.default_rng(0), (1000, 1, 40)
+    whole = {
+        "counts": rng.poisson(3, shape),
+        "bits": rng.integers(2, size=shape),
+        "sparse": rng.poisson(0.1, shape),
+        "sines": np.sin(rng.uniform(0, 7, (1000, 1, 1)) + np.arange(40) / 3),
+    }[kind]
+    assert find_starts(whole[..., :32], whole[..., 32:]) is None
 
 
 def test_independent_rows_are_split_without_a_gap():
