@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sktsdc.data.containers import as_numbers, non_numeric, pad, split_cases
+from sktsdc.data.containers import as_numbers, non_numeric, pad, refuse_unsplit, split_cases
 from sktsdc.data.gaps import fill_gaps, gap_lengths, observed_lengths, stretch
-from sktsdc.data.scanning import blocks, check_values, view_stride
+from sktsdc.data.scanning import blocks, by_chunks, check_values, view_stride
 
 # NaN over no more than this share of a series' end is a gap: holding its last value does no harm.
 END_GAP_SHARE = 0.05
@@ -93,7 +93,9 @@ def read_collection(
 
 def regularize(batch: np.ndarray, layout: Layout) -> np.ndarray:
     """Fill the gaps of (cases, channels, time); if lengths vary, stretch to `layout.length`."""
-    return stretch(batch, layout.length) if layout.ragged else fill_gaps(batch)
+    if layout.ragged:
+        return by_chunks(lambda part: stretch(part, layout.length), batch)
+    return fill_gaps(batch)
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:
@@ -117,6 +119,7 @@ def match_columns(frame: pd.DataFrame, names: tuple[Any, ...], owner: str) -> pd
 
 
 def _refuse_non_numeric(frame: pd.DataFrame, owner: str) -> None:
+    refuse_unsplit(frame)
     for name, column in non_numeric(frame).items():
         try:
             column.dropna().astype(object).astype(float)

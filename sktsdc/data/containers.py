@@ -1,10 +1,15 @@
 """Turn the containers that other libraries return into NumPy arrays."""
 
+import math
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
+
+# Padding that takes this many bytes, and this many times the data, is refused.
+MAX_PADDED_BYTES, MAX_PADDED_GROWTH = 2**30, 20
 
 
 def unwrap(values: Any) -> Any:
@@ -31,17 +36,32 @@ def non_numeric(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.loc[:, [not pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]]
 
 
+def refuse_unsplit(frame: pd.DataFrame) -> None:
+    """Name the separator of a file that `read_csv` has left in one column."""
+    if frame.shape[1] != 1:
+        return
+    first = "".join(map(str, [*frame.columns, *frame.index[:1], *frame.iloc[:1, 0]]))
+    for separator in ";\t":
+        if separator in first:
+            raise ValueError(
+                f"X has the single column {frame.columns[0]!r}, with {separator!r} between its "
+                f"values. Read it with pandas.read_csv(..., sep={separator!r}), and decimal=',' "
+                "if that applies."
+            )
+
+
 def split_cases(X: Any) -> list[np.ndarray] | None:
     """Return one array per case if `X` holds its cases as separate objects, else None."""
+    if isinstance(X, pd.DataFrame | pd.Series) and X.index.nlevels == 2:
+        refuse_unsplit(frame := pd.DataFrame(X))
+        cases = frame.groupby(level=0, sort=False, observed=True)
+        return [_as_case(case.sort_index()) for _, case in cases]
     if isinstance(X, pd.DataFrame):
-        if X.index.nlevels == 2:
-            cases = X.groupby(level=0, sort=False, observed=True)
-            return [_as_case(case.sort_index()) for _, case in cases]
-        if X.size and np.ndim(X.iat[0, 0]) == 1:
-            return [pad([_as_case(cell) for cell in row]) for row in X.to_numpy()]
-        return None
+        return _nested_cases(X)
     boxed = isinstance(X, np.ndarray | pd.Series) and X.dtype == object and X.ndim == 1
     if (boxed or isinstance(X, list | tuple)) and len(X) and np.iterable(first := next(iter(X))):
+        if isinstance(first, pd.DataFrame):
+            _warn_if_transposed(first)
         return None if isinstance(first, str) else [_as_case(case) for case in X]
     return None
 
@@ -58,10 +78,50 @@ def pad(cases: list[np.ndarray]) -> np.ndarray:
     if len(lengths) == 1:
         return np.stack(cases)
     dtype = np.result_type(np.float32, *{case.dtype for case in cases})
-    padded = np.full((len(cases), *cases[0].shape[:-1], max(lengths)), np.nan, dtype)
+    shape = (len(cases), *cases[0].shape[:-1], max(lengths))
+    _refuse_hopeless_padding(cases, shape, dtype)
+    padded = np.full(shape, np.nan, dtype)
     for row, case in zip(padded, cases, strict=True):
         row[..., : case.shape[-1]] = case
     return padded
+
+
+def _refuse_hopeless_padding(
+    cases: list[np.ndarray], shape: tuple[int, ...], dtype: np.dtype
+) -> None:
+    lengths = np.array([case.shape[-1] for case in cases])
+    size = math.prod(shape) * dtype.itemsize
+    if size > MAX_PADDED_BYTES and shape[-1] > MAX_PADDED_GROWTH * lengths.mean():
+        raise ValueError(
+            f"Padded to the {shape[-1]:,} steps of case {lengths.argmax()}, the {len(cases):,} "
+            f"cases would take {size / 1e9:,.1f} GB, though their median length is "
+            f"{np.median(lengths):,.0f}. Cut, resample or drop the longest ones."
+        )
+
+
+def _nested_cases(frame: pd.DataFrame) -> list[np.ndarray] | None:
+    """Return the rows of a frame with a series in each cell, or None for any other frame."""
+    nested = np.array([np.ndim(cell) == 1 for cell in frame.iloc[:1].to_numpy().flat])
+    if not nested.any():
+        return None
+    if not nested.all():
+        raise ValueError(
+            f"Column {frame.columns[nested.argmin()]!r} holds single values, where others hold a "
+            "series in each cell. Drop it; if it has the labels, pass it as y."
+        )
+    return [pad([_as_case(cell) for cell in row]) for row in frame.to_numpy()]
+
+
+def _warn_if_transposed(case: pd.DataFrame) -> None:
+    """sktime's lists of frames have time down the rows, but aeon's have it across."""
+    steps, channels = case.shape
+    if channels > steps and isinstance(case.columns, pd.RangeIndex):
+        warnings.warn(
+            f"The frames in X are read as {steps} steps of {channels} channels. If time runs "
+            "across their columns, as in aeon, pass [frame.to_numpy() for frame in X]; if not, "
+            "name the columns.",
+            stacklevel=2,
+        )
 
 
 def _as_case(case: Any) -> np.ndarray:

@@ -12,6 +12,7 @@ DATE = re.compile(
     rf"|\b{MONTH_NAME}[-., ]+\d\d?\d?\d?\b",
     re.IGNORECASE,
 )
+UTC_OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[+-]\d\d:?\d\d)$"
 DATE_TYPES = ("datetime64", "datetime", "date", "period")
 
 
@@ -58,30 +59,50 @@ def _parse(text: pd.Series) -> pd.DatetimeIndex:
     """Parse unambiguous spellings, with NaT for the rest."""
     if text.str.fullmatch(r"[A-Za-z]{3}-\d\d").all():
         return pd.DatetimeIndex(pd.to_datetime(text, format="%b-%y", errors="coerce"))
-    # Offsets change with daylight saving. pandas takes only one, so use the latest.
-    zoned = bool(text.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|[+-]\d\d:?\d\d)$").any())
+    local = text.str.replace(UTC_OFFSET, r"\1", regex=True)
+    zoned = not local.equals(text)
     for spelling in ("ISO8601", "mixed"):
         with warnings.catch_warnings(action="ignore"):
             times = pd.to_datetime(text, format=spelling, errors="coerce", utc=zoned)
         if not times.hasnans:
             break
     index = pd.DatetimeIndex(times.where(times.dt.year > 1))  # No year at all is read as year 1.
-    if zoned and not index.hasnans:
-        return index.tz_convert(pd.Timestamp(text.iloc[index.argmax()]).tz)
-    return index
+    if not zoned or index.hasnans:
+        return index
+    # Offsets change with daylight saving. pandas takes only one, so use the latest.
+    zone, wall = pd.Timestamp(text.iloc[index.argmax()]).tz, _parse(local)
+    # Days and months follow the wall clock: converting would move summer's to the day before.
+    return wall.tz_localize(zone) if len(set(wall.time)) == 1 else index.tz_convert(zone)
 
 
 def _day_and_month(parts: pd.DataFrame, where: str) -> pd.DatetimeIndex:
     """Parse dates such as 1/2/2024 in whichever order fits them all."""
     first, mark, second, year, clock = (parts[i] for i in range(5))
+    example = "".join(parts.iloc[-1, [0, 1, 2, 1, 3]])
+    if (year.str.len() == 2).all() and _only_in_order_by_first(first, second, year):
+        raise ValueError(
+            f"{where} is ambiguous: in dates such as {example!r} the year may come first. "
+            "Convert it with pandas.to_datetime(..., format=...)."
+        )
     year = year.where(year.str.len() == 4, ("20" + year).where(year < "69", "19" + year))
     day_first = (first.astype(int) > 12).any() or (mark == ".").all()
     month_first = (second.astype(int) > 12).any()
     if not day_first and not month_first and (first.astype(int) != second.astype(int)).any():
-        example = "".join(parts.iloc[-1, [0, 1, 2, 1, 3]])
         raise ValueError(
             f"{where} is ambiguous: in dates such as {example!r} either number may be the month. "
             "Convert it with pandas.to_datetime(..., dayfirst=True) or dayfirst=False."
         )
     day, month = (second, first) if month_first else (first, second)
     return _parse(year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + clock)
+
+
+def _only_in_order_by_first(first: pd.Series, second: pd.Series, last: pd.Series) -> bool:
+    """Whether dates are sorted if read as year, month, day, but not if the year is last."""
+    a, b, c = (part.astype(int) for part in (first, second, last))
+
+    def in_order(year: pd.Series, month: pd.Series, day: pd.Series) -> bool:
+        days = 10_000 * ((year + 31) % 100) + 100 * month + day  # 69 is 1969, and 68 is 2068.
+        possible = month.between(1, 12).all() and day.between(1, 31).all()
+        return possible and (days.is_monotonic_increasing or days.is_monotonic_decreasing)
+
+    return in_order(a, b, c) and not (in_order(c, b, a) or in_order(c, a, b))

@@ -9,9 +9,9 @@ import pandas as pd
 from sktsdc.data.collections import read_collection
 from sktsdc.data.frames import frame_history, frame_windows, read_frame
 from sktsdc.data.gaps import right_align
-from sktsdc.data.scanning import check_values, chunks
+from sktsdc.data.scanning import by_chunks, check_values
 from sktsdc.data.source import Source
-from sktsdc.data.tables import ID_COLUMN, is_dated
+from sktsdc.data.tables import ID_COLUMN, is_dated, refuse_misread
 from sktsdc.data.targets import Y_REQUIRED, read_targets
 from sktsdc.data.windows import Windows, check_steps
 
@@ -85,7 +85,7 @@ def read_history(
         return frame_history(X, source, owner)
     history = _read_windows(X, source, owner)
     if source.layout.ragged:
-        history = right_align(history, source.lookback)
+        history = by_chunks(lambda part: right_align(part, source.lookback), history)
     return history, source.restore
 
 
@@ -113,16 +113,20 @@ def _is_frame_input(X: Any, y: Any, time_column: Any, owner: str) -> bool:
             "forecast in target; if its rows are ready-made windows, pass X.to_numpy()."
         )
     if not dated and y is None:
+        if isinstance(X, pd.DataFrame):
+            refuse_misread(X)
         raise ValueError(
             f"{owner} {Y_REQUIRED}, and X has no dates. If X is one long series, cut it with "
             "make_windows(X, lookback, horizon), or give it a DatetimeIndex or a date column "
-            "(see time_column; move the levels of a MultiIndex to columns with reset_index)."
+            "(see time_column; convert day numbers with pandas.to_datetime, and move the levels "
+            "of a MultiIndex to columns with reset_index)."
         )
     return dated
 
 
 def _read_windows(X: Any, source: Source, owner: str) -> np.ndarray:
     if source.frame and not source.layout.flat and isinstance(X, pd.DataFrame | pd.Series):
+        refuse_misread(pd.DataFrame(X))
         raise ValueError(f"X has no dates, but {owner} was fitted on a dated frame. Keep them in.")
     return read_collection(X, source.layout, owner=owner)[0]
 
@@ -130,7 +134,6 @@ def _read_windows(X: Any, source: Source, owner: str) -> np.ndarray:
 def _ready_made(X: np.ndarray, y: np.ndarray, source: Source) -> Windows:
     rows = np.arange(len(X))
     if check_values(y, "y"):
-        parts = chunks(len(y), y[0].size)
-        rows = rows[~np.concatenate([np.isnan(y[part]).all(axis=(1, 2)) for part in parts])]
+        rows = rows[~by_chunks(lambda part: np.isnan(part).all(axis=(1, 2)), y)]
     align_to = source.lookback if source.layout.ragged else None
     return Windows(X, y, rows, source.target_channels, align_to=align_to)

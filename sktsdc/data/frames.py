@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,7 +40,8 @@ def read_frame(
     panel = make_panel(table)
     columns, flat = table.columns, isinstance(X, pd.Series)
     if target is None:
-        target = TARGET_COLUMN if table.ids is not None and TARGET_COLUMN in columns else columns
+        named = [name for name in columns if str(name).strip() == TARGET_COLUMN]
+        target = named if named and table.ids is not None else list(columns)
     several = pd.api.types.is_list_like(target) and not (
         type(target) is tuple and target in columns
     )
@@ -80,20 +80,37 @@ def frame_history(
     table, panel, spec = _read_like(X, source, owner)
     lookback, lengths = source.lookback, np.diff(panel.bounds)
     if lengths.min() < lookback:
-        which = "X" if panel.ids is None else f"Series {panel.ids.tolist()[lengths.argmin()]!r}"
+        which = _series_name(panel, lengths.argmin())
         raise ValueError(
             f"{which} is too short: it has {lengths.min()} steps, but {owner} looks back "
             f"{lookback}. Pass a longer history, or fit with a smaller lookback."
         )
     history = panel.values[:, panel.bounds[1:, None] + np.arange(-lookback, 0)].transpose(1, 0, 2)
+    seen = np.logical_or.reduceat(~np.isnan(panel.values), panel.bounds[:-1], axis=1)
+    unseen = ~seen[list(source.target_channels or ())].T
     gaps = gap_lengths(np.isnan(history)).max(axis=(0, 2))
-    if gaps.max() > _longest_short_gap(spec.season, lookback):
+    if unseen.any():
+        series, column = np.argwhere(unseen)[0]
+        warnings.warn(
+            f"{_series_name(panel, series)} has no value in column {spec.targets[column]!r}, so "
+            "its forecast is NaN.",
+            stacklevel=2,
+        )
+    elif gaps.max() > _longest_short_gap(spec.season, lookback):
         warnings.warn(
             f"Column {spec.columns[gaps.argmax()]!r} misses {gaps.max()} steps in a row among the "
             f"last {lookback}, more than any gap filled in training. Expect a poorer forecast.",
             stacklevel=2,
         )
-    return history, partial(_date_forecasts, X, table, panel, spec)
+
+    def wrap(values: np.ndarray) -> Dated:
+        return _date_forecasts(X, table, panel, spec, np.where(unseen[..., None], np.nan, values))
+
+    return history, wrap
+
+
+def _series_name(panel: Panel, number: Any) -> str:
+    return "X" if panel.ids is None else f"Series {panel.ids.tolist()[number]!r}"
 
 
 def _read_like(X: Dated, source: Source, owner: str) -> tuple[Table, Panel, FrameSpec]:

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
-MINUTE, DAY = pd.Timedelta(minutes=1), pd.Timedelta(days=1)
+DAY = pd.Timedelta(days=1)
 MONTH = DAY * 365.25 / 12
-CYCLES = (DAY, 7 * DAY, 12 * MONTH)
+CYCLES = (pd.Timedelta(minutes=1), DAY, 7 * DAY, 12 * MONTH)
 
 
 def infer_frequency(series: list[pd.DatetimeIndex]) -> str | None:
@@ -32,7 +32,8 @@ def infer_frequency(series: list[pd.DatetimeIndex]) -> str | None:
         days = round(step / DAY)
         skips_weekend = wall.day_of_week.max() < 5 and wall[-1] - wall[0] >= 7 * DAY
         return "B" if days == 1 and skips_weekend else to_offset(f"{days}D").freqstr
-    return f"{step // pd.Timedelta(hours=1)}h" if step % DAY == pd.Timedelta(0) else _name(step)
+    whole_days = step % DAY == pd.Timedelta(0)
+    return f"{step // pd.Timedelta(hours=1)}h" if whole_days else to_offset(step).freqstr
 
 
 def grid(start: pd.Timestamp, freq: str, **extent: Any) -> pd.DatetimeIndex:
@@ -54,17 +55,13 @@ def season_of(freq: str) -> int:
     if freq == "B":
         return 5
     step = step_of(freq)
-    for cycle in (MINUTE, *CYCLES):
+    for cycle in CYCLES:
         steps = cycle / step
         if steps > 1.5:
             # Months and weeks divide a year only roughly.
             exact = abs(steps - round(steps)) <= (0.02 * steps if cycle > 7 * DAY else 0)
             return round(steps) if exact else 1
     return 1
-
-
-def _name(step: pd.Timedelta) -> str:
-    return to_offset(step).freqstr
 
 
 def _round_step(step: pd.Timedelta) -> pd.Timedelta:

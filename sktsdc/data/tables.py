@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sktsdc.data.containers import non_numeric
+from sktsdc.data.containers import non_numeric, refuse_unsplit
 from sktsdc.data.dates import looks_like_dates, parse_dates
 from sktsdc.data.scanning import check_values
 
 ID_COLUMN, TIME_COLUMN, TARGET_COLUMN = "unique_id", "ds", "y"
+POINTED_THOUSANDS = r"-?(?:0|[1-9]\d{0,2}(?:\.\d{3})?)"
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,7 @@ def is_dated(X: Any, time_column: Any = None) -> bool:
         return False
     frame = pd.DataFrame(X)
     if frame.index.nlevels > 1:
-        # Lines with more fields than the header end up here; sktime's panels have named levels.
-        return frame.index.names[0] is None and looks_like_dates(frame.index.get_level_values(0))
+        return _has_surplus_fields(frame)
     named = time_column in frame.columns or TIME_COLUMN in frame.columns
     return named or looks_like_dates(frame.index) or bool(_date_columns(frame))
 
@@ -49,7 +49,10 @@ def read_table(
 ) -> Table:
     """Split a dated frame into its parts, keeping the value `columns` (default: all)."""
     frame = pd.DataFrame(X)
-    _refuse_misread(frame)
+    refuse_misread(frame)
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()][0]
+        raise ValueError(f"Column {repeated!r} appears more than once. Rename or drop the others.")
     if time_column is None:
         time_column = _find_time_column(frame, id_column)
     else:
@@ -75,6 +78,8 @@ def read_table(
     if not values.size:
         raise ValueError(f"X has shape {X.shape} and no values beside its dates. Add some.")
     check_values(values, "X")
+    if ids is not None:
+        _refuse_padded_ids(ids)
     return Table(values, columns, parse_dates(dates, where), ids, dates)
 
 
@@ -101,26 +106,44 @@ def _find_time_column(frame: pd.DataFrame, id_column: Any) -> Any:
     return found[0] if found else None
 
 
-def _refuse_misread(frame: pd.DataFrame) -> None:
+def refuse_misread(frame: pd.DataFrame) -> None:
     """Name the `read_csv` argument that a frame was missing."""
-    header = frame.columns[0] if frame.shape[1] else ""
-    first = "".join(map(str, [header, *frame.index[:1], *frame.iloc[:1, :1].to_numpy().flat]))
-    for separator in ";\t":
-        if frame.shape[1] == 1 and separator in first:
-            raise ValueError(
-                f"X has the single column {header!r}, with {separator!r} between its values. Read "
-                f"it with pandas.read_csv(..., sep={separator!r}), and decimal=',' if that applies."
-            )
+    refuse_unsplit(frame)
+    if not frame.size:
+        raise ValueError(f"X has shape {frame.shape} and no values. Add some.")
     unnamed = frame.shape[1] > 1 and all(map(_is_unnamed, frame.columns[1:]))
     surplus = frame.shape[1] == 1 and isinstance(next(iter(frame.index), None), str | tuple)
-    if frame.index.nlevels > 1 or ((unnamed or surplus) and _starts_with_header(frame)):
+    if _has_surplus_fields(frame) or ((unnamed or surplus) and _starts_with_header(frame)):
         raise ValueError(
-            f"The header of X, {header!r}, does not fit its rows. If a title row is above the "
-            "real header, read it with pandas.read_csv(..., skiprows=1)."
+            f"The header of X, {frame.columns[0]!r}, does not fit its rows. If title rows are "
+            "above the real header, skip them with pandas.read_csv(..., skiprows=...)."
         )
-    if frame.columns.has_duplicates:
-        repeated = frame.columns[frame.columns.duplicated()][0]
-        raise ValueError(f"Column {repeated!r} appears more than once. Rename or drop the others.")
+    # With one field more than the header, a line's first becomes the index and the rest shift.
+    last = frame.columns[-1]
+    text_index = frame.index.name is None and isinstance(frame.index[0], str)
+    if text_index and not _is_unnamed(last) and frame.iloc[:, -1].isna().all():
+        raise ValueError(
+            f"Column {last!r} is empty and the index has no name, so the columns may be shifted. "
+            "If the lines end in a separator, use pandas.read_csv(..., index_col=False); else "
+            "drop the column."
+        )
+
+
+def _has_surplus_fields(frame: pd.DataFrame) -> bool:
+    """Whether the index holds the fields of lines that were longer than the header."""
+    if frame.index.nlevels == 1 or frame.index.names[0] is not None:  # sktime names its levels.
+        return False
+    return looks_like_dates(frame.index.get_level_values(0)) or _starts_with_header(frame)
+
+
+def _refuse_padded_ids(ids: pd.Series) -> None:
+    spellings: dict[str, str] = {}
+    for name in ids.unique():
+        if isinstance(name, str) and (other := spellings.setdefault(name.strip(), name)) != name:
+            raise ValueError(
+                f"Column {ids.name!r} holds both {other!r} and {name!r}, which would be two "
+                "series. Remove the spaces with .str.strip()."
+            )
 
 
 def _starts_with_header(frame: pd.DataFrame) -> bool:
@@ -147,12 +170,34 @@ def _numbers(frame: pd.DataFrame) -> np.ndarray:
         text = column.dropna().astype(str).str.strip()
         text = text[text != ""].replace({"True": "1", "False": "0"})
         if len(bad := text[pd.to_numeric(text, errors="coerce").isna().to_numpy()]):
-            remedy = (
-                "Read it with pandas.read_csv(..., decimal=',') or thousands=','."
-                if bad.str.fullmatch(r"[-+]?[\d. ]*,[\d,.]+(?:[eE][-+]?\d+)?").all()
-                else "Drop or encode the column, name it in id_column if it tells series apart, or "
-                "use pandas.read_csv(..., na_values=...) if that marks a gap."
+            raise ValueError(
+                f"Column {name!r} holds {bad.iloc[0]!r}, not a number. {_remedy(bad, text)}"
             )
-            raise ValueError(f"Column {name!r} holds {bad.iloc[0]!r}, not a number. {remedy}")
+        # Read with decimal=',', a column of whole numbers with points between thousands stays text.
+        if text.str.fullmatch(POINTED_THOUSANDS).all() and len(pointed := text[text.str.len() > 4]):
+            raise ValueError(
+                f"Column {name!r} holds text such as {pointed.iloc[0]!r}, whose point may mark "
+                "thousands. Use pandas.read_csv(..., thousands='.'), or .astype(float) if not."
+            )
         converted[name] = pd.to_numeric(column.astype(object), errors="coerce")
     return converted.to_numpy(np.float64, na_value=np.nan)
+
+
+def _remedy(bad: pd.Series, text: pd.Series) -> str:
+    """Say what to do about the `bad` cells among a column's `text`."""
+    if bad.str.fullmatch(r"[-+]?\d[\d.,\s]*(?:[eE][-+]?\d+)?").all():
+        return (
+            "Give its marks to pandas.read_csv, such as decimal=',' and thousands='.', or "
+            "thousands=','."
+        )
+    if len(bad) == 1 < len(text) and bad.iloc[0] == text.iloc[0]:
+        return (
+            "If the first row has units or more of the header, use pandas.read_csv(..., "
+            "skiprows=...); if that marks a gap, na_values=...; else correct the cell."
+        )
+    if bad.str.fullmatch(r"[^\w]{0,2}\d[\d.,\s]*[^\w]{0,2}").all():
+        return "Write the numbers with plain digits and a leading '-', and without symbols."
+    return (
+        "Drop or encode the column, name it in id_column if it tells series apart, or use "
+        "pandas.read_csv(..., na_values=...) if that marks a gap."
+    )

@@ -85,6 +85,38 @@ def test_unequal_and_padded_series_are_stretched_alike():
     assert_allclose(data.regularize(longer, layout)[0, 0], np.arange(0, 25, 2))
 
 
+def test_unequal_float32_series_take_float32_memory():
+    cases = [np.ones(200 + i % 800, np.float32) for i in range(8000)]
+    tracemalloc.start()
+    padded, layout = read(cases)
+    stretched = data.regularize(padded, layout)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert padded.dtype == stretched.dtype == np.float32
+    assert peak < 4 * padded.nbytes
+
+
+def test_one_long_series_among_many_short_ones_is_refused_with_its_size():
+    cases = [np.ones(10, np.float32)] * 50_000 + [np.ones(10**6, np.float32)]
+    with pytest.raises(ValueError, match=r"1,000,000 steps of case 50000.* 200\.0 GB.*is 10\."):
+        read(cases)
+
+
+def test_unequal_series_read_alike_in_each_of_sktimes_forms():
+    frames = [pd.DataFrame({"dim_0": case[0]}) for case in RAGGED]
+    panel = pd.concat(dict(enumerate(frames)), names=["instances", "timepoints"])
+    nested = pd.DataFrame({"dim_0": [frame["dim_0"] for frame in frames]})
+    for form in frames, panel, panel["dim_0"], nested:
+        array, layout = read(form)
+        assert layout.ragged
+        assert_array_equal(array, read(RAGGED)[0])
+
+
+def test_frames_with_time_across_the_columns_get_a_warning():
+    with pytest.warns(UserWarning, match="2 steps of 12 channels.*to_numpy"):
+        read([pd.DataFrame(case) for case in X])
+
+
 def test_a_missing_last_value_is_a_gap():
     gappy = X.copy()
     gappy[0, :, -1] = np.nan
@@ -117,6 +149,8 @@ def test_fill_gaps_matches_interp_and_leaves_its_input(values):
         (sparse.csr_array(X[0]), "Sparse"),
         ([np.ones((1, 4)), np.ones((2, 4))], "same channels"),
         (pd.DataFrame({"a": [1.0], "b": ["1,5"]}), "'b'.*decimal"),
+        (pd.DataFrame({"a;b": ["1;2"]}), "sep=';'"),
+        (FORMS["nested frame"].assign(label="a"), "'label'.*pass it as y"),
     ],
 )
 def test_bad_collections_are_refused(bad, message):

@@ -153,6 +153,26 @@ def test_month_spellings(spelling):
     assert_same(forecast(from_csv(text)).set_index("date"), frame[60:])
 
 
+@pytest.mark.parametrize("freq", ["D", "MS"])
+def test_days_and_months_with_changing_offsets_keep_their_time_of_day(freq):
+    frame = make_frame(63, freq, "2024-03-01", "Europe/Berlin")
+    dates = forecast(from_csv(frame[:60].to_csv()))["date"]
+    assert dates.dt.tz_localize(None).tolist() == frame.index[60:].tz_localize(None).tolist()
+
+
+def test_spaces_after_separators_do_not_change_the_target():
+    text = LONG.to_csv(index=False).replace(",", ", ")
+    assert_array_equal(forecast(from_csv(text)), forecast(LONG))
+
+
+def test_a_target_without_any_value_is_forecast_as_nan():
+    long = LONG.assign(y=LONG["y"].where(LONG["unique_id"] == "p"))
+    with pytest.warns(UserWarning, match="Series 'q' has no value in column 'y'"):
+        _, wrap = data.read_history(long, read(long)[1], owner="Model")
+    assert_array_equal(wrap(np.ones((2, 1, 3)))["y"], [1, 1, 1, np.nan, np.nan, np.nan])
+
+
+LONG = make_long({"p": 20, "q": 20})
 IRREGULAR = pd.to_datetime(np.random.default_rng(0).integers(1e6, size=60), unit="s")
 
 
@@ -170,6 +190,17 @@ IRREGULAR = pd.to_datetime(np.random.default_rng(0).integers(1e6, size=60), unit
         (from_csv(make_frame(40).to_csv(date_format="%b %d")), "'Jan 01'.*not a full date"),
         (from_csv(CSV + ",1,2\n"), "no date"),
         (from_csv(make_frame(freq="MS").to_csv(date_format="%d/%m/%Y")), "'date' is ambiguous"),
+        (from_csv(make_frame().to_csv(date_format="%y/%m/%d")), "year may come first"),
+        (from_csv(LONG.to_csv(index=False, sep=";")), "sep=';'"),
+        (from_csv(LONG.to_csv(index=False, sep=";", decimal=",")), "sep=';'"),
+        (from_csv("Sales\n" + LONG.to_csv(index=False)), "skiprows"),
+        (from_csv(CSV.replace("\n", "\n-,kg,m\n", 1)), "'kg'.*units.*skiprows"),
+        (from_csv(CSV.replace("\n", ",\n").replace(",\n", "\n", 1)), "index_col=False"),
+        (from_csv("date,a,b\n"), "no values"),
+        (from_csv(LONG.to_csv(index=False).replace("p,", "p ,", 1)), "'p ' and 'p'.*strip"),
+        (make_frame().assign(a=["950", "1.050"] * 30), "'1.050'.*thousands='.'"),
+        (make_frame().assign(a="1 050.5"), "'a'.*thousands"),
+        (make_frame().assign(a="(1.5)"), "'a'.*leading '-'"),
         (make_frame().assign(shop="x"), "'shop'.*id_column"),
         (make_frame().assign(a=np.inf), "infinity"),
         (make_frame(10), "too short.*need 11"),
@@ -194,6 +225,7 @@ def test_misread_frames_name_the_cause(frame, message):
         (make_frame(freq="h"), "every 'h'"),
         (make_frame()[["a"]], r"\['b'\]"),
         (make_frame().reset_index(drop=True), "no dates"),
+        (from_csv(LONG.to_csv(index=False, sep=";")), "sep=';'"),
     ],
 )
 def test_histories_unlike_the_training_frame_are_refused(history, message):
