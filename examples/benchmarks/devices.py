@@ -4,10 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import pandas as pd
 import torch
 from skorch import NeuralNet
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from examples.benchmarks.datasets import load_classification, load_forecasting
 from examples.benchmarks.forecasters import LOOKBACK, Figures, score_windows
@@ -22,7 +24,18 @@ from sktsdc.training.estimator import encoder_settings
 from sktsdc.training.runtime import resolve_device, seeded
 
 OURS, PLAIN = "Expert buffer", "Expert buffer, plain skorch"
+GROUPED = "Expert buffer, side by side"
 N_EXPERTS, HORIZON = 10, 96
+
+
+class Operators(TorchDispatchMode):
+    """Counts the dispatched operators other than views, which stand for kernel launches."""
+
+    count = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.count += not func.is_view
+        return func(*args, **kwargs or {})
 
 
 def _seconds(device: str, function: Callable[..., Any], *args: Any) -> float:
@@ -51,6 +64,12 @@ def plain_buffer(problem: Problem, encoder: dict[str, int], n_experts: int, seed
             ).fit(x.cpu().numpy(), y.cpu().numpy())
 
 
+def grouped_buffer(problem: Problem, encoder: dict[str, int], n_experts: int, seed: int) -> None:
+    """Train the experts as a GPU does, whatever the device."""
+    with patch.object(experts, "ONE_BY_ONE", ()):
+        experts.ExpertBuffer.train(problem, encoder, n_experts, seed)
+
+
 def _buffer(train: Callable[..., Any], data: Path, dataset: str, device: str, seed: int) -> Figures:
     X, y, _, _ = load_classification(data, dataset)
     condenser = TimeDCCondenser()
@@ -58,7 +77,10 @@ def _buffer(train: Callable[..., Any], data: Path, dataset: str, device: str, se
     problem = given.problem(int(condenser.n_series), hold_out=False)
     encoder = encoder_settings(condenser, X.shape[2])
     train(problem, encoder, 1, seed)
-    return {"seconds": _seconds(device, train, problem, encoder, N_EXPERTS, seed)}
+    seconds = _seconds(device, train, problem, encoder, N_EXPERTS, seed)
+    with Operators() as operators:
+        train(problem, encoder, N_EXPERTS, seed)
+    return {"seconds": seconds, "operators": operators.count}
 
 
 def _fit(model: Any, X: Any, y: Any) -> Figures:
@@ -85,6 +107,7 @@ def _forecast(kind: Any, data: Path, dataset: str, device: str, seed: int) -> Fi
 
 CASES: dict[tuple[str, str], Callable[..., Figures]] = {
     ("TwoPatterns", OURS): partial(_buffer, experts.ExpertBuffer.train),
+    ("TwoPatterns", GROUPED): partial(_buffer, grouped_buffer),
     ("TwoPatterns", PLAIN): partial(_buffer, plain_buffer),
     ("Wafer", "AutoLDTClassifier"): partial(_classify, AutoLDTClassifier),
     ("TwoPatterns", "TimeDCCondenser"): partial(_classify, TimeDCCondenser),
@@ -95,7 +118,8 @@ CASES: dict[tuple[str, str], Callable[..., Figures]] = {
 
 def _measure(data: Path, dataset: str, method: str, seed: int, device: str) -> Figures:
     figures = CASES[dataset, method](data, dataset, device, seed)
-    return {name: figures[name] for name in ("seconds", "accuracy", "mse") if name in figures}
+    names = "seconds", "operators", "accuracy", "mse"
+    return {name: figures[name] for name in names if name in figures}
 
 
 def plan(device: str, options: Options) -> list[Cell]:
@@ -104,17 +128,20 @@ def plan(device: str, options: Options) -> list[Cell]:
         for seed in options.seeds or (0,)
         for key in [(dataset, method, seed) for dataset, method in CASES]
         if options.datasets is None or key[0] in options.datasets
+        if key[1] != GROUPED or device in experts.ONE_BY_ONE  # Else it repeats the first row.
     ]
 
 
 def report(results: pd.DataFrame) -> str:
     means = results.groupby(["method", "dataset"], sort=False).mean(numeric_only=True)
     seconds = means["seconds"].droplevel("dataset")
-    if OURS in seconds and PLAIN in seconds:
-        means.loc[OURS, "speed"] = seconds[PLAIN] / seconds[OURS]
+    for method in OURS, GROUPED:
+        if method in seconds and PLAIN in seconds:
+            means.loc[method, "speed"] = seconds[PLAIN] / seconds[method]
     formats = {
         "seconds": ("Fit, s", ".1f"),
         "speed": ("Speed / plain skorch's", ".2f"),
+        "operators": ("Operators", ",.0f"),
         "accuracy": ("Accuracy, %", ".1f"),
         "mse": ("MSE", ".3f"),
     }
@@ -124,7 +151,8 @@ def report(results: pd.DataFrame) -> str:
         f"{markdown(table, dict(formats.values()))}\n\nDevice: {results['setting'].iloc[0]}. Each "
         f"timing follows a short warm-up fit. A buffer has {N_EXPERTS} experts, as in the paper; "
         "other settings are the defaults. A condenser's score is that of an LDT or a TSFE trained "
-        f"on its set. Look-back {LOOKBACK}, horizon {HORIZON}. {conditions(results)}"
+        "on its set. Operators are those that torch dispatches, less views; they stand for kernel "
+        f"launches. Look-back {LOOKBACK}, horizon {HORIZON}. {conditions(results)}"
     )
 
 

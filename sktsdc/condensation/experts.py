@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from skorch.callbacks import Callback
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
 from sktsdc.condensation.problem import Problem
+from sktsdc.condensation.side_by_side import SideBySide
 from sktsdc.data import atomic_savez
-from sktsdc.training.batches import Rows
+from sktsdc.training.batches import Rows, Sampler
 from sktsdc.training.callbacks import progress_bar
 from sktsdc.training.net import make_net
 from sktsdc.training.runtime import job
@@ -28,6 +29,9 @@ EPOCHS, EPOCH_STEPS = 8, 10  # a snapshot before the first epoch and after each
 BATCH_SIZE = 64
 LEARNING_RATE = 0.03
 EXPERT_ITEMS = 8192  # more than an expert draws in all its steps
+# Devices that gain too little from training side by side to give up exactly equal results.
+ONE_BY_ONE = ("cpu",)
+GROUP_VALUES = 2**21  # in one step's batches of a group; its activations grow with them
 
 
 class Snapshots(Callback):
@@ -41,32 +45,71 @@ class Snapshots(Callback):
         self.taken_.append(parameters_to_vector(net.module_.parameters()).detach())
 
 
-def train_expert(
-    build: Callable[[], nn.Module], loss: Any, rows: Rows, seed: int, path: Path | None
-) -> np.ndarray:
-    """One trajectory ``(snapshots, parameters)``, read from ``path`` or else written there."""
+def _read(path: Path | None) -> np.ndarray | None:
     if path is not None:
         unusable = OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile
         with suppress(*unusable), path.open("rb") as file:  # Absent or damaged: train it again.
             return np.lib.npyio.NpzFile(file)["trajectory"]
-    device, snapshots = rows.targets.device, Snapshots()
-    with job(seed, device):
-        make_net(
-            build(),
-            loss,
-            steps=EPOCHS * EPOCH_STEPS,
-            epochs=EPOCHS,
-            batch_size=BATCH_SIZE,
-            learning_rate=LEARNING_RATE,
-            device=device,
-            sgd=True,
-            callbacks=[snapshots],
-        ).fit(rows)
-    trajectory = torch.stack(snapshots.taken_).cpu().numpy()
+    return None
+
+
+def _write(path: Path | None, trajectory: np.ndarray) -> np.ndarray:
     if path is not None:
         path.parent.mkdir(parents=True, exist_ok=True)
         atomic_savez(path, trajectory=trajectory, version=FORMAT_VERSION)
     return trajectory
+
+
+def _trajectory(module: nn.Module, loss: Any, batches: Sampler, device: torch.device) -> np.ndarray:
+    snapshots = Snapshots()
+    make_net(
+        module,
+        loss,
+        steps=EPOCHS * EPOCH_STEPS,
+        epochs=EPOCHS,
+        batch_size=BATCH_SIZE,
+        learning_rate=LEARNING_RATE,
+        device=device,
+        sgd=True,
+        callbacks=[snapshots],
+    ).fit(batches)
+    return torch.stack(snapshots.taken_).cpu().numpy()
+
+
+def train_expert(
+    build: Callable[[], nn.Module], loss: Any, rows: Rows, seed: int, path: Path | None
+) -> np.ndarray:
+    """One trajectory ``(snapshots, parameters)``, read from ``path`` or else written there."""
+    if (trajectory := _read(path)) is not None:
+        return trajectory
+    with job(seed, rows.targets.device):
+        trajectory = _trajectory(build(), loss, rows, rows.targets.device)
+    return _write(path, trajectory)
+
+
+def train_group(
+    build: Callable[[], nn.Module], loss: Any, rows: Rows, paths: dict[int, Path | None]
+) -> list[np.ndarray]:
+    """The trajectory of each seed in ``paths``. On a GPU the missing ones train side by side."""
+    device = rows.targets.device
+    if device.type in ONE_BY_ONE:
+        return [train_expert(build, loss, rows, seed, path) for seed, path in paths.items()]
+    found = {seed: read for seed, path in paths.items() if (read := _read(path)) is not None}
+    if seeds := [seed for seed in paths if seed not in found]:
+        with job(seeds[0], device):
+            group = SideBySide(build, loss, rows, seeds)
+            trajectories = np.hsplit(_trajectory(group, group.loss, group, device), len(seeds))
+        found |= {s: _write(paths[s], t) for s, t in zip(seeds, trajectories, strict=True)}
+    return [found[seed] for seed in paths]
+
+
+def _groups(seeds: range, x: Tensor, n_jobs: int | None) -> list[range]:
+    """Share the seeds among the workers, in groups that fit the device's memory."""
+    size = 1
+    if x.device.type not in ONE_BY_ONE:
+        share = -(-len(seeds) // effective_n_jobs(n_jobs))
+        size = max(1, min(share, GROUP_VALUES // (BATCH_SIZE * x[0].numel())))
+    return [seeds[start : start + size] for start in range(0, len(seeds), size)]
 
 
 @dataclass
@@ -98,14 +141,15 @@ class ExpertBuffer:
         recipe = FORMAT_VERSION, EPOCHS, EPOCH_STEPS, BATCH_SIZE, LEARNING_RATE
         key = hashlib.sha256(repr((recipe, encoder, problem.build, x.shape, y.shape)).encode())
         key.update(x.cpu().numpy().tobytes() + y.cpu().numpy().tobytes())
+        name = f"expert-{key.hexdigest()[:32]}"
+        groups = _groups(range(seed, seed + n_experts), x, n_jobs)
         jobs = (
-            delayed(train_expert)(
+            delayed(train_group)(
                 partial(problem.build, encoder),
                 problem.loss,
                 rows,
-                seed + i,
-                folder and folder / f"expert-{key.hexdigest()[:32]}-{seed + i}.npz",
+                {own: folder and folder / f"{name}-{own}.npz" for own in group},
             )
-            for i in progress_bar("Experts", verbose, range(n_experts))
+            for group in progress_bar("Experts", verbose, groups)
         )
-        return cls(torch.tensor(np.stack(Parallel(n_jobs)(jobs)), device=problem.device))
+        return cls(torch.tensor(np.concatenate(Parallel(n_jobs)(jobs)), device=problem.device))
