@@ -61,6 +61,7 @@ class BaseCondenser(TransformerMixin, SeriesEstimator, auto_wrap_output_keys=Non
         X_condensed_: np.ndarray = field(init=False)
         y_condensed_: np.ndarray = field(init=False)
         soft_labels_: np.ndarray | None = field(init=False)
+        n_real_rows_: int = field(init=False)
         mass_: np.ndarray = field(init=False)
         source_: Source = field(init=False)
         whole_layout_: Layout | None = field(init=False)
@@ -73,6 +74,9 @@ class BaseCondenser(TransformerMixin, SeriesEstimator, auto_wrap_output_keys=Non
             raise ValueError(
                 f"n_series={self.n_series!r}. Pass a count from 1 or a fraction up to 1.0."
             )
+
+    def _check_budget(self, budget: int) -> None:
+        """Refuse more series than the method can make."""
 
     def _check_size(self, budget: int, values: int) -> None:
         """Refuse a set of ``budget`` series of ``values`` numbers each that would not fit."""
@@ -177,8 +181,8 @@ class BaseCondenser(TransformerMixin, SeriesEstimator, auto_wrap_output_keys=Non
         source, soft_labels, curves, sample = data.source, None, {}, None
         values = source.layout.n_channels * source.lookback
         values += (source.n_targets or 0) * (source.horizon or 0)
+        self._check_size(min(budget, data.n_rows), values)
         if budget >= data.n_rows:
-            BaseCondenser._check_size(self, data.n_rows, values)
             warnings.warn(
                 f"n_series={self.n_series} is no fewer than the {data.n_rows} rows, so the data is "
                 "kept as it is.",
@@ -186,7 +190,7 @@ class BaseCondenser(TransformerMixin, SeriesEstimator, auto_wrap_output_keys=Non
             )
             (series, targets), n_real = data.as_it_is(), data.n_rows
         else:
-            self._check_size(budget, values)
+            self._check_budget(budget)
             with seeded(self._seed(), device):
                 problem = data.problem(budget, self._holds_out())
                 available = np.bincount(problem.codes, minlength=len(problem.mass))
@@ -197,6 +201,8 @@ class BaseCondenser(TransformerMixin, SeriesEstimator, auto_wrap_output_keys=Non
             if result.share_held and problem.held:
                 sample = _in_user_shapes(*problem.restore(*problem.held), source)
         series, targets = _in_user_shapes(series, targets, source)
+        if earlier:  # Its synthetic series do not become real by being kept.
+            n_real -= max(0, _count_among(series, earlier.condensed.X) - self.n_real_rows_)
         if data.whole_layout is not None:
             series = np.concatenate([series, targets], -1)
         self._set_fitted(
@@ -228,6 +234,11 @@ def _in_user_units(problem: Problem, result: Result) -> tuple[np.ndarray, np.nda
 
 def _unchanged(rows: Tensor, real: Tensor) -> np.ndarray:
     return rows.isclose(real, 0, 0, equal_nan=True).flatten(1).all(1).cpu().numpy()
+
+
+def _count_among(rows: np.ndarray, others: np.ndarray) -> int:
+    known = {row.astype(np.float32).tobytes() for row in others}
+    return sum(row.astype(np.float32).tobytes() in known for row in rows)
 
 
 def _in_user_shapes(X: np.ndarray, y: np.ndarray, source: Source) -> tuple[np.ndarray, np.ndarray]:

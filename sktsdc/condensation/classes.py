@@ -9,18 +9,26 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from sktsdc.condensation.kernels import KernelBank
-from sktsdc.condensation.problem import Architecture, Pair, Problem, held_size, pool_size
-from sktsdc.condensation.students import convolution_student, distance_students, forest_student
+from sktsdc.condensation.problem import Architecture, Pair, Problem, by_weight, held_size, pool_size
+from sktsdc.condensation.pyramids import PyramidBank
+from sktsdc.condensation.students import (
+    convolution_student,
+    distance_students,
+    forest_student,
+    solved_labels,
+    tuned_ridge_student,
+)
 from sktsdc.data import Source, regularize
 from sktsdc.nn.tsfe import TSFEClassifierModule
-from sktsdc.training.batches import to_inputs
+from sktsdc.training.batches import draw_rows, to_inputs
 from sktsdc.training.labelled import Labelled, stratified_holdout
 
 HELD_SHARE = 0.1
 CLASS_ROWS = 256  # of every class are pooled before any class gets more, so rare ones are whole
 REAL_BATCH = 256
-# Convolutional ridge, RBF ridge, nearest neighbour, trees.
-STUDENT_WEIGHTS = (0.4, 0.06, 0.14, 0.4)
+PYRAMID_ROWS = 1024  # real rows that the read-out is scored on
+# The LDT's read-out, convolutional ridge, RBF ridge, nearest neighbour, trees.
+STUDENT_WEIGHTS = (0.27, 0.2, 0.05, 0.15, 0.33)
 
 
 def _network(
@@ -55,7 +63,15 @@ class ClassProblem(Problem):
             weights * self.mass[self.codes] / np.bincount(self.codes, weights)[self.codes]
         )
         self.x, self.y = self._read(self.rows)
-        self.held = self._read(held) if len(held) else None
+        self.held = self._read(held[by_weight(data.weights[held])]) if len(held) else None
+        self.aim_at(self.mass)
+
+    def aim_at(self, quotas: np.ndarray) -> None:
+        """In the task loss, a class weighs by its series, or a rare one's would be given up."""
+        factors = quotas / np.where(self.mass > 0, self.mass, 1)
+        self.scored_weights = self.weights * factors[self.codes]
+        self.scored_cumulative = torch.tensor(self.scored_weights.cumsum(), device=self.device)
+        self.class_factors = self.data.tensor(factors / factors.max())
 
     def _pooled(self, rows: np.ndarray, size: int) -> np.ndarray:
         if len(rows) <= size:
@@ -77,6 +93,13 @@ class ClassProblem(Problem):
     def bank(self) -> KernelBank:
         return KernelBank(self.x)
 
+    @cached_property
+    def pyramids(self) -> tuple[PyramidBank, Tensor]:
+        """The bank, and the labels of its real rows."""
+        order = np.argsort(self.codes, kind="stable")
+        rows = order[by_weight(self.scored_weights[order], min(len(order), PYRAMID_ROWS))]
+        return PyramidBank(self.x[rows]), self.y[rows]
+
     def membership(self, x: Tensor, y: Tensor) -> Tensor:
         return y
 
@@ -88,20 +111,36 @@ class ClassProblem(Problem):
         return (self.x - self.x.mean(0)).flatten(1)
 
     def task_loss(self, x: Tensor, y: Tensor, real: Pair | None = None) -> Tensor:
+        if real is not None:
+            weighted = real[1] * self.class_factors
+            real = real[0], weighted / weighted.sum(1).mean()
+        pyramids, labels = self.pyramids
+        kernels = pyramids.kernels(x, pyramids.some_scales(), real and real[0])
+        readout = tuned_ridge_student(kernels, y, real[1] if real else labels)
         shares, columns = self.bank.some_shares(x)
         if real is None:
-            rows = self.draw(REAL_BATCH)
+            rows = draw_rows(self.scored_cumulative, REAL_BATCH)
             real, real_shares = (self.x[rows], self.y[rows]), self.bank.real[rows[:, None], columns]
         else:
             real_shares = self.bank.all_shares(real[0])[:, columns]
         flat, real_flat, labels = x.flatten(1), real[0].flatten(1), real[1]
         half = max(REAL_BATCH // 2, len(labels) // 2)  # the trees cost most
         losses = (
+            readout,
             convolution_student(shares, y, real_shares, labels),
             *distance_students(flat, y, real_flat, labels),
             forest_student(flat, y, real_flat[:half], labels[:half]),
         )
-        return torch.stack(losses) @ x.new_tensor(STUDENT_WEIGHTS)
+        return torch.stack(
+            [w * loss for w, loss in zip(STUDENT_WEIGHTS, losses, strict=True)]
+        ).sum()
+
+    def soft_labels(self, x: Tensor, y: Tensor) -> Tensor:
+        """Class probabilities for the set ``(x, y)``, solved for the LDT's read-out."""
+        pyramids, labels = self.pyramids
+        present = y.any(0)
+        kernels = pyramids.kernels(x, range(len(pyramids.scales)))
+        return solved_labels(kernels, y[:, present], labels[:, present])
 
     def restore(self, x: Tensor, y: Tensor) -> tuple[np.ndarray, np.ndarray]:
         return self.data.scaler.inverse(x.cpu().numpy()), self.data.classes[

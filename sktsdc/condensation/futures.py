@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from sktsdc.condensation.problem import Architecture, Pair, Problem, held_size, pool_size
+from sktsdc.condensation.problem import Architecture, Pair, Problem, by_weight, held_size, pool_size
 from sktsdc.condensation.students import regression_students, squared_distances
 from sktsdc.data import Source, Windows
 from sktsdc.data.scanning import spread
@@ -50,8 +50,7 @@ class ForecastProblem(Problem):
         rows = spread(len(valid or ()), held_size(values))
         self.held = self.valid.whole(rows) if self.valid else None
         # Teachers draw evenly, so for them a window's weight is the number of times it is listed.
-        marks = (np.arange(len(train)) + 0.5) * weights.mean()
-        self.weighted = data.like(train.subset(np.searchsorted(weights.cumsum(), marks)))
+        self.weighted = data.like(train.subset(by_weight(weights)))
         continued = data.continued and list(data.continued)
         self.build = Architecture(ForecastModel, (*self.x.shape[1:], *self.y.shape[1:], continued))
         self.loss = squared_error

@@ -8,7 +8,7 @@ import torch
 
 from sktsdc.condensation.classes import ClassProblem
 from sktsdc.condensation.futures import ForecastProblem
-from sktsdc.condensation.problem import Problem, pool_size
+from sktsdc.condensation.problem import Problem, by_weight, pool_size
 from sktsdc.data import (
     CondensedSet,
     Layout,
@@ -22,6 +22,7 @@ from sktsdc.data import (
     regularize,
 )
 from sktsdc.data.scanning import spread
+from sktsdc.training.estimator import window_settings
 from sktsdc.training.labelled import Labelled, merge_classes
 
 VALIDATION_FRACTION = 0.2
@@ -109,8 +110,7 @@ class ForecastInput:
                 earlier.condensed.X, earlier.condensed.y, self.source, owner=owner
             )
         else:
-            names = "lookback", "horizon", "target", "id_column", "time_column"
-            settings = {name: getattr(condenser, name) for name in names}
+            settings = window_settings(condenser)
             self.windows, self.source = read_forecasting(X, y, **settings, owner=owner)
         if weights is not None and self.source.frame:
             raise ValueError(
@@ -143,6 +143,7 @@ class ForecastInput:
         if len(train) <= budget:
             train, valid = self.windows, None
         weights = self.weights[train.rows]
+        valid = valid and valid.subset(by_weight(self.weights[valid.rows]))
         if self.old:
             rows = spread(len(train), pool_size(train.X[0].size + train.y[0].size, budget))
             parts = zip(train.take(rows), self.old.take(slice(None)), strict=True)

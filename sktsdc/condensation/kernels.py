@@ -14,6 +14,12 @@ SHARPNESS = 4.0  # of the sigmoid that stands in for the threshold in the backwa
 CHUNK_ROWS = 128
 
 
+def share_above(margins: Tensor, axis: int) -> Tensor:
+    """The share of positive ``margins``, in deviations, with the gradient of a sigmoid's mean."""
+    soft = torch.sigmoid(SHARPNESS * margins).mean(axis)
+    return soft + (margins.detach().clone().gt_(0).mean(axis) - soft.detach())
+
+
 @dataclass
 class _Scale:
     differenced: bool
@@ -65,7 +71,6 @@ class KernelBank:
             margin = (
                 self.scales[i].windows(x) @ self.kernels[i][:, picks] - self.thresholds[i][picks]
             )
-            soft = torch.sigmoid(SHARPNESS * margin).mean(1)
-            shares.append(soft + (margin.detach().clone().gt_(0).mean(1) - soft.detach()))
+            shares.append(share_above(margin, 1))
             columns.append(i * KERNELS + picks)
         return torch.cat(shares, 1), torch.cat(columns)

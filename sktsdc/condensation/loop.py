@@ -75,9 +75,9 @@ def optimise(
             for i, term in enumerate(terms)
         ]
         for j, parameter in enumerate(parameters):
-            parameter.grad = torch.stack([w * gradients[i][j] for i, w in enumerate(weights)]).sum(
-                0
-            )
+            parameter.grad = weights[0] * gradients[0][j]
+            for i in range(1, len(terms)):
+                parameter.grad += weights[i] * gradients[i][j]
         optimiser.param_groups[0]["lr"] = learning_rate * min(1, 2 * (1 - step / steps))
         optimiser.step()
     if best is None:

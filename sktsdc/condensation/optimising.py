@@ -22,6 +22,7 @@ from sktsdc.training.estimator import encoder_settings
 from sktsdc.training.runtime import draw_seed, next_seed, seeded
 
 SPECTRUM_WEIGHT = 0.06
+SPECTRUM_CHANNELS = 64  # in one step
 JUDGE_DRAWS = 4
 POOL_SAY = 100  # in held-out rows
 # The students' kernels grow with the square of the set, and their solves with its cube.
@@ -50,8 +51,7 @@ class OptimisingCondenser(BaseCondenser):
         self._check_choice("init", ("medoids", "random", "noise"))
         self._check_choice("movement", ("natural", "free"))
 
-    def _check_size(self, budget: int, values: int) -> None:
-        super()._check_size(budget, values)
+    def _check_budget(self, budget: int) -> None:
         if budget > MAX_SERIES:
             raise ValueError(
                 f"n_series={self.n_series} asks for {budget:,} series; at most "
@@ -68,6 +68,7 @@ class OptimisingCondenser(BaseCondenser):
         return None
 
     def _condense(self, problem: Problem, quotas: np.ndarray) -> Result:
+        problem.aim_at(quotas)
         encoder = encoder_settings(self, problem.x.shape[2])
         # Each part has a seed of its own, so that leaving one out changes no other.
         seeds = [next_seed() for _ in range(5)]
@@ -132,6 +133,9 @@ def trajectory_term(matching: TrajectoryMatching, weight: float, every: int) -> 
 
 
 def _spectrum_loss(real: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    if len(real) > SPECTRUM_CHANNELS:
+        picks = torch.randperm(len(real), device=x.device)[:SPECTRUM_CHANNELS]
+        real, x = real[picks], x.index_select(1, picks)
     return (log_spectrum(x) - real).square().mean()
 
 

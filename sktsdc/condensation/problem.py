@@ -27,6 +27,12 @@ def held_size(values_per_row: int) -> int:
     return max(min(HELD_ROWS, HELD_VALUES // values_per_row), 16)
 
 
+def by_weight(weights: np.ndarray, count: int | None = None) -> np.ndarray:
+    """Positions listed in proportion to their weights; by default as many as there are."""
+    count = count or len(weights)
+    return np.searchsorted(weights.cumsum(), (np.arange(count) + 0.5) * weights.sum() / count)
+
+
 @dataclass(frozen=True)
 class Architecture:
     """Builds a task's TSFE network; light enough to send to a worker and to name a cache file."""
@@ -53,7 +59,7 @@ class Problem:
     mass : ndarray of shape (classes,)
         The total weight of each class in all the data.
     held : tuple (x, y) or None
-        Real rows kept out of the pool, for scoring only.
+        Real rows kept out of the pool, for scoring only, and listed by weight.
     build : Architecture
     loss : callable
         What the network trains on.
@@ -89,6 +95,9 @@ class Problem:
             return x, y
         picks = torch.randperm(len(x), device=x.device)[:limit]
         return x[picks], y[picks]
+
+    def aim_at(self, quotas: np.ndarray) -> None:
+        """Learn, before the task loss is first used, how many series each class gets."""
 
     def membership(self, x: Tensor, y: Tensor) -> Tensor:
         """``(items, groups)``: the groups whose statistics frequency matching compares."""

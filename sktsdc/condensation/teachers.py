@@ -1,21 +1,14 @@
-"""Models of the real data that label the synthetic rows."""
+"""Forecasters of the real data, which write the synthetic windows' targets."""
 
 from copy import deepcopy
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from sktsdc.condensation.classes import ClassProblem
 from sktsdc.condensation.futures import ForecastProblem
-from sktsdc.nn.features import ConvolutionFeatures, pyramid
-from sktsdc.nn.readout import CHUNK_ROWS, LinearReadout
-from sktsdc.training.forecasts import fit_linear, fit_network, in_chunks, new_model
-from sktsdc.training.labelled import interleave
+from sktsdc.training.forecasts import SCHEDULE, fit_linear, fit_network, in_chunks, new_model
 
 N_NETWORKS = 2
-SCHEDULE = {"batch_size": 128, "learning_rate": 4e-3}
-TEACHER_ROWS = 1024
 
 
 class ForecastTeacher:
@@ -41,20 +34,3 @@ class ForecastTeacher:
     def correction(self, x: Tensor) -> Tensor:
         """What the networks add to `linear`, without gradients."""
         return torch.stack([in_chunks(model.correction, x) for model in self.models]).mean(0)
-
-
-def class_probabilities(problem: ClassProblem, x: Tensor) -> np.ndarray:
-    """What a linear read-out of the real rows makes of the series ``x``."""
-    rows = interleave(problem.codes, np.arange(len(problem.x)))[
-        : max(TEACHER_ROWS, problem.y.shape[1])
-    ]
-    real = problem.x[rows]
-    features = ConvolutionFeatures(*x.shape[1:]).to(x.device).draw(real[:32])
-
-    def describe(series: Tensor) -> Tensor:
-        return torch.cat([pyramid(features(part)) for part in series.split(CHUNK_ROWS)])
-
-    readout = LinearReadout(features.size, problem.y.shape[1]).to(x.device)
-    weights, order = x.new_tensor(problem.weights[rows]), torch.arange(len(rows), device=x.device)
-    readout.fit(lambda part: describe(real[part]), order, problem.y[rows], weights, features.bands)
-    return readout(describe(x)).softmax(1).cpu().numpy()

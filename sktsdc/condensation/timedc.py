@@ -12,7 +12,7 @@ from sktsdc.condensation.loop import Term
 from sktsdc.condensation.matching import FrequencyMatching, OwnLoss, TrajectoryMatching
 from sktsdc.condensation.optimising import ExpertCondenser, trajectory_term
 from sktsdc.condensation.problem import Problem
-from sktsdc.condensation.teachers import ForecastTeacher, class_probabilities
+from sktsdc.condensation.teachers import ForecastTeacher
 
 #: ``TimeDCCondenser(**PAPER_METHOD)`` is the paper's algorithm 3 with none of our additions.
 PAPER_METHOD: dict[str, Any] = {
@@ -72,7 +72,8 @@ class TimeDCCondenser(ExpertCondenser):
     teacher_steps : int, default=600
         Training steps of each network that writes the forecast targets. 0 means no teachers.
     soft_labels : bool, default=False
-        Add a teacher's class probabilities, which this package's classifiers train on.
+        Add class probabilities, solved on the real rows, which this package's classifiers
+        train on.
     scoring_sample : bool, default=True
         Let `fit_transform` hand on up to 512 held-out real rows, for the next step's search,
         early stopping and intervals. They are never trained on.
@@ -155,5 +156,5 @@ class TimeDCCondenser(ExpertCondenser):
     def _condense(self, problem: Problem, quotas: np.ndarray) -> Result:
         result = replace(super()._condense(problem, quotas), share_held=self.scoring_sample)
         if self.soft_labels and isinstance(problem, ClassProblem):
-            result.soft_labels = class_probabilities(problem, result.x)[:, quotas > 0]
+            result.soft_labels = problem.soft_labels(result.x, result.y).cpu().numpy()
         return result

@@ -15,7 +15,6 @@ POOLINGS = 3  # share above a threshold, winner's energy, best template match
 # Kernels for the series, its difference and its spectrum, spread over each view's dilations.
 VIEW_KERNELS = (784, 784, 192)
 VIEW_DILATIONS = (7, 7, 4)
-MAX_SCALE_KERNELS = 256
 CHANNELS_PER_SCALE = 12  # unless more are needed to reach every channel
 # The responses to this many time steps stay in the CPU's cache between the pooling passes.
 CACHE_STEPS = 2**14
@@ -26,10 +25,15 @@ def difference(x: Tensor) -> Tensor:
     return x - torch.cat([x[..., :1], x[..., :-1]], -1)
 
 
+def root(x: Tensor) -> Tensor:
+    """A square root whose gradient at zero is zero."""
+    return x.clamp_min(1e-30).sqrt()
+
+
 def views(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The series ``(cases, channels, time)``, its difference and its log amplitude spectrum."""
     power = torch.view_as_real(torch.fft.rfft(x, norm="ortho")).square().sum(-1)
-    return x, difference(x), torch.log(power.sqrt() + 0.03)
+    return x, difference(x), torch.log(root(power) + 0.03)
 
 
 def dilations(length: int, count: int) -> list[int]:
@@ -84,7 +88,7 @@ class Scale(nn.Module):
     def shapes(windows: Tensor) -> Tensor:
         """Windows with their level and (unless nearly flat) their amplitude taken out."""
         centred = windows - windows.mean(1, keepdim=True)
-        return centred / (centred.square().sum((0, 1)).sqrt() + 0.05)
+        return centred / (root(centred.square().sum((0, 1))) + 0.05)
 
     def _channel_mask(self) -> Tensor:
         """A few random channels for each kernel: ``(size, channels, 1)``."""
@@ -128,14 +132,16 @@ class ConvolutionFeatures(nn.Module):
     ----------
     n_channels, length : int
         The shape of one series.
+    most_kernels : int, default=256
+        Of one view at one dilation.
     """
 
-    def __init__(self, n_channels: int, length: int):
+    def __init__(self, n_channels: int, length: int, most_kernels: int = 256):
         super().__init__()
         scales, bands = [], []
         for view, view_length in enumerate((length, length, length // 2 + 1)):
             spaced = dilations(view_length, VIEW_DILATIONS[view])
-            size = min(VIEW_KERNELS[view] / len(spaced), MAX_SCALE_KERNELS)
+            size = min(VIEW_KERNELS[view] / len(spaced), most_kernels)
             size = 16 * max(1, round(size / 16))
             seen = min(n_channels, max(CHANNELS_PER_SCALE, math.ceil(n_channels / len(spaced))))
             order = torch.randperm(n_channels)

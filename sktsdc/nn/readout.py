@@ -69,7 +69,7 @@ def best_sharpness(scores: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     # One row's worth of doubt, or a faultless small sample would ask for certainty.
     targets = torch.lerp(targets, torch.ones_like(targets) / targets.shape[1], 1 / len(targets))
     losses = -(F.log_softmax(grid[:, None, None] * scores, 2) * targets).sum(2) @ weights
-    return grid[losses.argmin()]
+    return grid.take(losses.argmin())  # Indexing would wait for the device.
 
 
 class LinearReadout(nn.Module):

@@ -8,7 +8,7 @@ from sktsdc.training.runtime import seeded
 
 
 @pytest.fixture(autouse=True)
-def quick(monkeypatch):
+def quick(monkeypatch, few_kernels):
     for name, value in {"EPOCHS": 3, "EPOCH_STEPS": 1, "EXPERT_ITEMS": 64, "BATCH_SIZE": 8}.items():
         monkeypatch.setattr(f"sktsdc.condensation.experts.{name}", value)
     monkeypatch.setattr("sktsdc.condensation.optimising.JUDGE_DRAWS", 1)

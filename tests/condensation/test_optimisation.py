@@ -164,7 +164,7 @@ def test_condensed_windows_forecast_better_than_random_ones(tiny):
     assert error(tiny(10, max_steps=30)) < 0.8 * random
 
 
-def test_soft_labels_are_probabilities_in_the_order_of_the_classes(tiny, waves, few_kernels):
+def test_soft_labels_are_probabilities_in_the_order_of_the_classes(tiny, waves):
     X, y = waves(45, classes=3)
     condensed = tiny(soft_labels=True).fit_transform(X, np.array(["c", "a", "b"])[y])
     assert_allclose(condensed.soft_labels.sum(1), 1, rtol=1e-5)

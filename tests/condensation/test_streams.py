@@ -90,3 +90,13 @@ def test_a_batch_of_another_kind_is_refused(waves, futures):
     for X, y in waves(), futures():
         with pytest.raises(ValueError, match="requires y"):
             coreset().fit(X, y).partial_fit(X)
+
+
+def test_earlier_synthetic_series_are_not_counted_as_real_rows(tiny, data):
+    X, y = data
+    condenser = tiny(keep_best=False).fit(X, y)
+    assert condenser.n_real_rows_ == 0
+    condenser.set_params(max_steps=0).partial_fit(X[:2] + 1, y[:2])
+    new = sum(np.array_equal(series, row) for series in condenser.transform() for row in X[:2] + 1)
+    assert condenser.n_real_rows_ == new
+    assert coreset().fit(X, y).partial_fit(X[:2] + 1, y[:2]).n_real_rows_ == 6
