@@ -6,7 +6,13 @@ from typing import Any
 import pandas as pd
 
 from examples.benchmarks import classification
-from examples.benchmarks.condensers import PER_CLASS, RANDOM, TIMEDC, condensed_set
+from examples.benchmarks.condensers import (
+    BASELINE_VARIANTS,
+    PER_CLASS,
+    RANDOM,
+    TIMEDC,
+    condensed_set,
+)
 from examples.benchmarks.datasets import SUITES
 from examples.benchmarks.harness import Cell, Options, Table
 from examples.benchmarks.reporting import by_method, conditions, markdown, summary, time_ratios
@@ -24,6 +30,11 @@ def _suite(options: Options) -> Any:
 
 def plan_condensation(options: Options) -> list[Cell]:
     return student_cells(options, TASK, _suite(options), METHODS, [BUDGET], seeds=(0, 1, 2))
+
+
+def plan_variants(options: Options) -> list[Cell]:
+    methods = ALL_DATA, RANDOM, "DC", "MTT", *BASELINE_VARIANTS, TIMEDC
+    return student_cells(options, TASK, _suite(options), methods, [BUDGET])
 
 
 def plan_per_class(options: Options) -> list[Cell]:
@@ -140,6 +151,7 @@ def report_time(results: pd.DataFrame) -> str:
 
 TABLES = {
     "condensation": Table(plan_condensation, report_condensation),
+    "dc-and-mtt": Table(plan_variants, report_condensation),
     "condensation-time": Table(plan_time, report_time),
     "per-class": Table(plan_per_class, report_per_class),
     "ecg200": Table(plan_ecg200, report_ecg200),

@@ -22,7 +22,7 @@ from sktsdc import (
     TrajectoryMatchingCondenser,
     make_windows,
 )
-from sktsdc.condensation import timedc
+from sktsdc.condensation.classes import ClassProblem
 from sktsdc.data import atomic_savez
 from sktsdc.evaluation.measuring import stored_values, timed_condense
 
@@ -40,6 +40,14 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "Free movement": {"movement": "free"},
     "The paper's method": PAPER_METHOD,
 }
+PUBLISHED = {"init": "random", "movement": "free"}
+# The longer runs take about twice TimeDC's time.
+BASELINE_VARIANTS: dict[str, Callable[..., Any]] = {
+    "DC, as published": partial(GradientMatchingCondenser, **PUBLISHED),
+    "MTT, as published": partial(TrajectoryMatchingCondenser, **PUBLISHED),
+    "DC, 700 steps": partial(GradientMatchingCondenser, max_steps=700),
+    "MTT, 300 steps": partial(TrajectoryMatchingCondenser, max_steps=300),
+}
 CONDENSERS: dict[str, Callable[..., Any]] = {
     RANDOM: CoresetCondenser,
     "Herding": partial(CoresetCondenser, method="herding"),
@@ -50,6 +58,7 @@ CONDENSERS: dict[str, Callable[..., Any]] = {
     "DC": GradientMatchingCondenser,
     "MTT": TrajectoryMatchingCondenser,
     TIMEDC: TimeDCCondenser,
+    **BASELINE_VARIANTS,
     **{name: partial(TimeDCCondenser, **settings) for name, settings in ABLATIONS.items()},
 }
 
@@ -96,14 +105,14 @@ def condensed_set(
 @contextmanager
 def _timing_soft_labels() -> Iterator[list[float]]:
     """Collect the seconds of the step that a default fit does not take."""
-    label, spent = timedc.class_probabilities, []
+    label, spent = ClassProblem.soft_labels, []
 
-    def timed_label(*args: Any) -> np.ndarray:
+    def timed_label(*args: Any) -> Any:
         probabilities, seconds = timed(label, *args)
         spent.append(seconds)
         return probabilities
 
-    with patch.object(timedc, "class_probabilities", timed_label):
+    with patch.object(ClassProblem, "soft_labels", timed_label):
         yield spent
 
 
