@@ -1,6 +1,6 @@
-"""Learning from a stream: the TimeDC paper's Tables 5 and 11, and classes that arrive."""
+"""Learning from a stream: the TimeDC paper's Tables 5 and 11, drift, and classes that arrive."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import lru_cache, partial
 from pathlib import Path
@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from examples.benchmarks.datasets import Series, load_classification, load_forecasting
+from examples.benchmarks.datasets import Pair, Series, load_classification, load_forecasting
 from examples.benchmarks.forecasters import Figures, score_windows, standard_fraction
 from examples.benchmarks.harness import Cell, Options, Table, timed
 from examples.benchmarks.reporting import conditions, markdown, summary
-from sktsdc import CoresetCondenser, LDTClassifier, TimeDCCondenser, TSFEForecaster
+from sktsdc import CoresetCondenser, LDTClassifier, TimeDCCondenser, TSFEForecaster, make_windows
 
 TUNING, RANDOM, CONDENSED = METHODS = "Fine-tuning", "Random replay", "Condensed replay"
 N_SERIES = 50
@@ -22,6 +22,14 @@ N_SERIES = 50
 STEPS = 96, 96  # look-back and horizon
 BASE_SHARE, PART_ENDS = 0.7, (0.7, 0.8, 1.0)
 STAGES = "B0", "B1", "I"
+
+DRIFT_DATASET = "drift"
+REGIMES = (24, 12), (17, 7), (31, 10)  # the periods of two cycles
+DRIFT_STEPS = 48, 24  # look-back and horizon
+DRIFT_CHANNELS, DRIFT_NOISE = 3, 0.3
+FIRST_ROWS, TEST_ROWS = 2000, 1000
+REGIME_UPDATES, UPDATE_WINDOWS = 10, 168
+DRIFT_SETTINGS = {"max_steps": 30, "teacher_steps": 30, "n_experts": 1}  # it runs twenty-one times
 
 CLASS_DATASET = "PenDigits"
 ARRIVALS, BATCHES = 5, 4  # groups of new classes, and the updates that each lasts
@@ -76,6 +84,37 @@ def measure_update(data: Path, dataset: str, method: str, seed: int) -> Figures:
     return _errors(model, base, "B1") | _errors(model, incremental, "I") | before
 
 
+def regime_windows(periods: tuple[int, ...], rows: int, rng: np.random.Generator) -> Pair:
+    """Return the windows of noisy cycles, each with a random phase in each channel."""
+    time = np.arange(rows)[:, None]
+    cycles = [
+        np.sin(2 * np.pi * (time / period + rng.random(DRIFT_CHANNELS))) for period in periods
+    ]
+    noise = rng.normal(0, DRIFT_NOISE, (rows, DRIFT_CHANNELS))
+    return make_windows(np.sum(cycles, axis=0) + noise, *DRIFT_STEPS)
+
+
+def measure_drift(method: str, seed: int) -> Figures:
+    """Fit on one regime and update through the others; return each one's MSE as each ends."""
+    rng = np.random.default_rng(seed)
+    tests = [regime_windows(periods, TEST_ROWS, rng) for periods in REGIMES]
+    model = TSFEForecaster(device="cpu", random_state=seed)
+    memory = make_memory(method, seed, **DRIFT_SETTINGS)
+    figures, replay = {}, None
+    for stage, periods in enumerate(REGIMES):
+        rows = REGIME_UPDATES * UPDATE_WINDOWS + sum(DRIFT_STEPS) - 1 if stage else FIRST_ROWS
+        X, y = regime_windows(periods, rows, rng)
+        size = UPDATE_WINDOWS if stage else len(X)
+        for start in range(0, len(X), size):
+            batch = X[start : start + size], y[start : start + size]
+            model.partial_fit(*batch, replay=replay)
+            if memory is not None:
+                replay = memory.partial_fit(*batch).condensed_set_
+        for regime, test in enumerate(tests[: stage + 1]):
+            figures[f"mse_{stage}_{regime}"] = score_windows(model.predict, test)["mse"]
+    return figures
+
+
 def arriving_batches(y: np.ndarray, seed: int) -> Iterator[np.ndarray]:
     """Yield each update's rows. A group of classes comes for some updates, and never again."""
     rng = np.random.default_rng(seed)
@@ -111,21 +150,24 @@ def measure_arrivals(data: Path, dataset: str, method: str, seed: int) -> Figure
 
 
 def plan(options: Options) -> list[Cell]:
-    """The class stream costs most, so by default it runs for one seed."""
+    """The streams of twenty updates cost most, so by default they run for one seed."""
     cells = []
+    long_streams: dict[str, Callable[[str, int], Figures]] = {
+        DRIFT_DATASET: measure_drift,
+        CLASS_DATASET: partial(measure_arrivals, options.data, CLASS_DATASET),
+    }
     for seed in options.seeds or (0, 1):
-        for dataset in options.datasets or ("ETTh1", "weather", CLASS_DATASET):
-            if dataset == CLASS_DATASET and seed and not options.seeds:
+        for dataset in options.datasets or ("ETTh1", "weather", *long_streams):
+            if dataset in long_streams and seed and not options.seeds:
                 continue
-            measure = measure_arrivals if dataset == CLASS_DATASET else measure_update
-            keys = [(dataset, method, seed) for method in METHODS]
-            cells += [Cell("streams", *key, partial(measure, options.data, *key)) for key in keys]
+            measure = long_streams.get(dataset, partial(measure_update, options.data, dataset))
+            cells += [Cell("streams", dataset, m, seed, partial(measure, m, seed)) for m in METHODS]
     return cells
 
 
 def _report_updates(results: pd.DataFrame) -> str:
     means = results.groupby(["dataset", "method"], sort=False).mean(numeric_only=True)
-    columns = {}
+    columns: dict[str, tuple[pd.Series, str]] = {}
     for metric in ("mae", "rmse"):
         columns |= {f"{metric.upper()} {s}": (means[f"{metric}_{s}"], ".3f") for s in STAGES}
         forgetting = means[f"{metric}_B1"] - means[f"{metric}_B0"]
@@ -138,6 +180,23 @@ def _report_updates(results: pd.DataFrame) -> str:
         f"scale of the base's training part. Look-back {STEPS[0]}, horizon {STEPS[1]}. Both "
         f"replays store {N_SERIES} windows (the paper: 500). validation_fraction is set to give "
         f"that split; other settings are the defaults. {conditions(results)}"
+    )
+
+
+def _report_drift(results: pd.DataFrame) -> str:
+    titles = {
+        f"mse_{stage}_{regime}": f"{'ABC'[regime]}, update {stage * REGIME_UPDATES}"
+        for stage in range(len(REGIMES))
+        for regime in range(stage + 1)
+    }
+    means = results.groupby("method", sort=False).mean(numeric_only=True)
+    table = means[list(titles)].rename(columns=titles).rename_axis("Generated drift")
+    return (
+        f"{markdown(table, '.3f')}\n\nTest MSE on regimes A, B and C, with cycles of the periods "
+        f"{REGIMES}; the noise alone gives {DRIFT_NOISE**2:.2f}. The model is fitted on "
+        f"{FIRST_ROWS} rows of A; B and C each bring {REGIME_UPDATES} updates of {UPDATE_WINDOWS} "
+        f"windows. Look-back {DRIFT_STEPS[0]}, horizon {DRIFT_STEPS[1]}. Both replays store "
+        f"{N_SERIES} windows; TimeDC has {DRIFT_SETTINGS}. {conditions(results)}"
     )
 
 
@@ -159,7 +218,12 @@ def _report_arrivals(results: pd.DataFrame) -> str:
 
 def report(results: pd.DataFrame) -> str:
     arriving = results["dataset"] == CLASS_DATASET
-    parts = (_report_updates, results[~arriving]), (_report_arrivals, results[arriving])
+    drifting = results["dataset"] == DRIFT_DATASET
+    parts = (
+        (_report_updates, results[~arriving & ~drifting]),
+        (_report_drift, results[drifting]),
+        (_report_arrivals, results[arriving]),
+    )
     return "\n\n".join(render(part) for render, part in parts if len(part))
 
 

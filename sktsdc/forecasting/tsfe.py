@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from sktsdc.data import CondensedSet, Scaler, Source, chunks, fill_gaps, read_history, read_scoring
 from sktsdc.forecasting.conformal import calibrate, half_widths, window_spread
 from sktsdc.forecasting.inputs import read_training_windows, read_update
+from sktsdc.forecasting.updates import update_model
 from sktsdc.nn.forecast_model import ForecastModel
 from sktsdc.training.batches import to_inputs
 from sktsdc.training.estimator import SeriesEstimator, encoder_settings
@@ -32,6 +33,14 @@ CALIBRATION_VALUES = 2**21
 # The error is a parabola in the network's share, so this much of the best share on validation
 # keeps nine tenths of its gain, at half the risk.
 VALIDATED_TRUST = 0.68
+
+
+def _calibration(model: ForecastModel, valid: ScaledWindows | None) -> dict[str, Any] | None:
+    if valid is None:
+        return None
+    x, y = valid.sample(CALIBRATION_VALUES, single=False)
+    errors = (y - in_chunks(model, x)).cpu().numpy()
+    return calibrate(errors, window_spread(x.cpu().numpy(), model.continued))
 
 
 @dataclass(eq=False, repr=False)
@@ -71,7 +80,7 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
     ----------
     horizon_, lookback_ : int
     network_share_ : float
-        How much of the network's correction `fit` kept. An update is kept whole: 1.
+        How much of the network's correction `fit` kept; after an update, how much of the update.
     loss_curve_ : list of float
     net_ : skorch.NeuralNet
 
@@ -131,10 +140,18 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
             data = ScaledWindows.measure(train, device)
             model = new_model(data, source.lookback, encoder)
             held = None if valid is None else data.like(valid)
-            return self._train(model, [data], held, source, update=False)
+            trust = None
+            if self.linear:
+                explained = fit_linear(model, [data], held)
+                trust = explained if held is None else VALIDATED_TRUST
+            share, losses = fit_network(model, [data], held, trust=trust, **self._schedule())
+            return self._keep(model, data, source, share, losses, _calibration(model, held))
 
     def partial_fit(self, X: Any, y: Any = None, replay: CondensedSet | None = None) -> Self:
         """Train further on new data, given as in `fit`.
+
+        The model moves in proportion to the evidence: little for a few overlapping windows, and
+        nearly all the way for many, or for an error that held-out windows show to be avoidable.
 
         ``replay`` is a summary of earlier data, such as a condenser's ``condensed_set_``. It
         weighs as much as the new windows, and so the model forgets less.
@@ -143,25 +160,29 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
         intervals keep their earlier calibration.
         """
         with self._all_or_nothing():
-            if not hasattr(self, "net_"):
+            if first := not hasattr(self, "net_"):
                 self.fit(X, y)
                 if replay is None:
                     return self
-            return self._update(X, y, replay)
+            return self._update(X, y, replay, whole=first)
 
-    def _update(self, X: Any, y: Any, replay: CondensedSet | None) -> Self:
+    def _update(self, X: Any, y: Any, replay: CondensedSet | None, whole: bool) -> Self:
         self._check_settings()
         train, valid = read_update(self, X, y, self.source_)
         device = resolve_device(self.device)
         model = deepcopy(self.net_.module_).to(device)
         continued = model.continued and tuple(model.continued)
         data = ScaledWindows(train, self.scaler_, self.target_scaler_, continued, device)
-        parts = [data]
+        held = None if valid is None else data.like(valid)
+        earlier = None
         if replay is not None:
-            parts.append(data.like(read_update(self, replay, None, self.source_)[0]))
+            earlier = data.like(read_update(self, replay, None, self.source_)[0])
         with seeded(draw_seed(self.random_state), device):
-            held = None if valid is None else data.like(valid)
-            return self._train(model, parts, held, self.source_, update=True)
+            share, losses = update_model(
+                model, data, held, earlier, linear=self.linear, whole=whole, **self._schedule()
+            )
+            calibration = _calibration(model, held) or self.calibration_
+            return self._keep(model, data, self.source_, share, losses, calibration)
 
     def _check_settings(self) -> None:
         self._check_counts("max_steps")
@@ -169,47 +190,34 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
         self._check_reals("learning_rate", closed="neither")
         self._check_reals("validation_fraction", most=1)
 
-    def _train(
+    def _schedule(self) -> dict[str, Any]:
+        return {
+            "steps": self.max_steps,
+            "batch_size": self.batch_size,
+            "learning_rate": self.learning_rate,
+            "progress": "TSFE" if self.verbose else None,
+        }
+
+    def _keep(
         self,
         model: ForecastModel,
-        parts: list[ScaledWindows],
-        valid: ScaledWindows | None,
+        data: ScaledWindows,
         source: Source,
-        update: bool,
+        share: float,
+        losses: list[float],
+        calibration: dict[str, Any] | None,
     ) -> Self:
-        explained = fit_linear(model, parts, valid) if self.linear else 0.0
-        trust = explained if valid is None else VALIDATED_TRUST
-        steps = self.max_steps
-        if update and self.linear and valid is None:
-            # Nothing would stop the network, or scale it down, before it learnt these by heart.
-            items = sum(len(part.windows) * part.channels_seen for part in parts)
-            steps = min(steps, -(-items // self.batch_size))
-        share, losses = fit_network(
-            model,
-            parts,
-            valid,
-            trust=trust if self.linear and not update else None,
-            steps=steps,
-            batch_size=self.batch_size,
-            learning_rate=self.learning_rate,
-            progress="TSFE" if self.verbose else None,
-        )
-        calibration = self.calibration_ if update else None
-        if valid is not None:
-            x, y = valid.sample(CALIBRATION_VALUES, single=False)
-            errors = (y - in_chunks(model, x)).cpu().numpy()
-            calibration = calibrate(errors, window_spread(x.cpu().numpy(), model.continued))
         self._set_fitted(
             source.layout,
             source_=source,
             horizon_=source.horizon,
             lookback_=source.lookback,
-            scaler_=parts[0].scaler,
-            target_scaler_=parts[0].target_scaler,
+            scaler_=data.scaler,
+            target_scaler_=data.target_scaler,
             network_share_=share,
             loss_curve_=losses,
             calibration_=calibration,
-            net_=holding(model, parts[0].device),
+            net_=holding(model, data.device),
         )
         return self
 

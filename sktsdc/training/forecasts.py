@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from sktsdc.nn.forecast_model import ForecastModel
+from sktsdc.training.batches import Sampler
 from sktsdc.training.callbacks import KeepBest, RefuseDivergence
 from sktsdc.training.net import make_net
 from sktsdc.training.ridge import Problem, absolute_error, fit_ridge, squared_error
@@ -38,7 +39,7 @@ def in_chunks(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 def fit_linear(
     model: ForecastModel, parts: list[ScaledWindows], valid: ScaledWindows | None
 ) -> float:
-    """Add to each linear path the ridge solution for what it misses; a second call updates.
+    """Add to each linear path the ridge solution for what it misses.
 
     Returns the share of held-out variation that they explain, at least `LEAST_TRUST`. Without
     validation, that is how far a network can be trusted not to have learnt noise.
@@ -61,6 +62,26 @@ def fit_linear(
     return max(LEAST_TRUST, 1 - unexplained)
 
 
+def train_network(
+    model: ForecastModel, data: Sampler, error: Callable[[], float] | None, **schedule: Any
+) -> list[float]:
+    """Train the TSFE, up to the epoch of least ``error()``; return its loss in each epoch.
+
+    The absolute error generalises better than the squared one, even by the squared measure.
+    """
+    stop = [] if error is None else [KeepBest(error, PATIENCE)]
+    net = make_net(
+        model,
+        absolute_error,
+        epochs=EPOCHS,
+        weight_decay=WEIGHT_DECAY,
+        device=next(model.parameters()).device,
+        callbacks=[RefuseDivergence(), *stop],
+        **schedule,
+    )
+    return net.fit(data).history[:, "train_loss"]
+
+
 def fit_network(
     model: ForecastModel,
     parts: list[ScaledWindows],
@@ -71,10 +92,9 @@ def fit_network(
 ) -> tuple[float, list[float]]:
     """Train the TSFE on what the linear paths miss; return its share and its loss in each epoch.
 
-    The absolute error generalises better than the squared one, even by the squared measure. Unless
-    ``trust`` is None, the correction is then scaled by it and by the share that validation favours.
+    Unless ``trust`` is None, the correction is then scaled by it and by the share that validation
+    favours.
     """
-    callbacks: list[Any] = [RefuseDivergence()]
     if valid is not None:
         x, y = valid.sample(VALIDATION_VALUES, valid.independent)
         missed = y - model.linear(x)
@@ -85,18 +105,10 @@ def fit_network(
             share = 1.0 if trust is None else float(ratio.clamp(0, 1))
             return share, float(squared_error(share * correction, missed))
 
-        callbacks.append(KeepBest(lambda: best_share()[1], PATIENCE))
-    net = make_net(
-        model,
-        absolute_error,
-        epochs=EPOCHS,
-        weight_decay=WEIGHT_DECAY,
-        device=parts[0].device,
-        callbacks=callbacks,
-        **schedule,
-    ).fit(Mixture(parts))
+    error = None if valid is None else lambda: best_share()[1]
+    losses = train_network(model, Mixture(parts), error, **schedule)
     share = 1.0
     if trust is not None:
         share = trust if valid is None else trust * best_share()[0]
         model.scale_network(share)
-    return share, net.history[:, "train_loss"]
+    return share, losses

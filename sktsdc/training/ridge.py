@@ -59,6 +59,14 @@ class _Path:
         return torch.stack([squared_error(x @ self.solve(p), y) for p in PENALTIES])
 
 
+def stack_equally(parts: list[Problem]) -> Problem:
+    """One least-squares problem in which ``parts`` count equally, whatever their size."""
+    if len(parts) == 1:
+        return parts[0]
+    x, y = (torch.cat([part[i] / len(part[i]) ** 0.5 for part in parts]) for i in (0, 1))
+    return x, y
+
+
 def fit_ridge(parts: list[Problem], valid: Problem | None) -> tuple[Tensor, float]:
     """The weights ``(features, outputs)`` for ``parts`` that count equally, whatever their size.
 
@@ -66,9 +74,7 @@ def fit_ridge(parts: list[Problem], valid: Problem | None) -> tuple[Tensor, floa
     windows overlap. NaN targets count for nothing. Also returns the share of the held-out targets'
     squares that the chosen penalty leaves unexplained.
     """
-    x, y = parts[0]
-    if len(parts) > 1:
-        x, y = (torch.cat([part[i] / len(part[i]) ** 0.5 for part in parts]) for i in (0, 1))
+    x, y = stack_equally(parts)
     path = _Path(x, y)
     if valid is not None:
         errors = path.errors(*valid)
