@@ -77,6 +77,10 @@ class NetClassifier(ClassifierMixin, SeriesEstimator):
         """Train a new module, or ``module`` further; return it and its loss in each epoch."""
         raise NotImplementedError
 
+    def _chunk_values(self, row_values: int) -> int:
+        """How many input values to predict at a time."""
+        return min(PREDICT_ROWS * row_values, 2**19)
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on labelled series or on a `CondensedSet`.
 
@@ -158,7 +162,7 @@ class NetClassifier(ClassifierMixin, SeriesEstimator):
                 else self.classes_[logits.argmax(1).numpy()]
             )
 
-        budget = min(PREDICT_ROWS * X[0].size, 2**19)
+        budget = self._chunk_values(X[0].size)
         for_each(fill, list(chunks(len(X), X[0].size, budget)), self.net_.device)
         return result
 

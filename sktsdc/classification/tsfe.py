@@ -16,6 +16,7 @@ from sktsdc.training.net import default_steps, make_net
 
 PASSES = 40
 WEIGHT_DECAY = 0.05
+CHUNK_VALUES = 2**14  # at least, or short series would mostly wait for Python
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -69,6 +70,9 @@ class TSFEClassifier(NetClassifier):
         self._check_counts("batch_size", least=2)
         self._check_counts("max_steps", optional=True)
         self._check_reals("learning_rate", closed="neither")
+
+    def _chunk_values(self, row_values: int) -> int:
+        return max(super()._chunk_values(row_values), CHUNK_VALUES)
 
     def _train(self, data: Labelled, module: Any = None) -> tuple[Any, list[float]]:
         if module is None:

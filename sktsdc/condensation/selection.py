@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 from sktsdc.condensation.problem import Problem
@@ -72,6 +71,8 @@ def k_center(features: np.ndarray, weights: np.ndarray, count: int) -> np.ndarra
 
 def centres(features: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
     """The k-means centres; some repeat if there are too few distinct rows."""
+    from sklearn.cluster import KMeans  # Over half of the time to import this package.
+
     rows = np.arange(len(features))
     if len(rows) > (size := max(1000, KMEANS_ROWS * count)):
         rows, weights = (

@@ -15,6 +15,17 @@ TUNING_STEPS = 12
 LEVEL_SHARES = (1.0, 0.4, 0.15)  # before tuning: position matters less than presence
 PRIOR = 0.4  # holds the tuned log shares near their start when rows are few
 CHUNK_ROWS = 256
+GRAM_ROWS = 512
+
+
+def gram(rows: Tensor) -> Tensor:
+    """``rows @ rows.T``, with only the blocks on and below the diagonal computed."""
+    result = rows.new_empty(len(rows), len(rows))
+    for start in range(0, len(rows), GRAM_ROWS):
+        stop = start + GRAM_ROWS
+        result[start:stop, :stop] = rows[start:stop] @ rows[:stop].T
+        result[:start, start:stop] = result[start:stop, :start].T
+    return result
 
 
 def leave_one_out(kernel: Tensor, noise: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
@@ -115,12 +126,13 @@ class LinearReadout(nn.Module):
             basis[:TUNING_ROWS], missed[:TUNING_ROWS], weights[first[:TUNING_ROWS]], bands
         )
         basis, scale = basis.mul_(factors).flatten(1), scale * factors
-        kernel = basis @ basis.T + 1
+        kernel = gram(basis) + 1
         dual, residuals = leave_one_out(kernel, penalty / weights[first], missed)
         if len(rows) > BASIS_ROWS:
-            normal = penalty * kernel.double()
-            moments = torch.zeros_like(dual, dtype=torch.float64)
-            for part in rows.split(CHUNK_ROWS):
+            weighted = kernel.double() * weights[first]
+            normal = penalty * kernel.double() + weighted @ kernel.double()
+            moments = weighted @ missed.double()
+            for part in rows[BASIS_ROWS:].split(CHUNK_ROWS):
                 pooled = load(part)
                 missed = (targets[part] - self.scores(pooled)).double()
                 similar = (pooled.sub_(centre).mul_(scale).flatten(1) @ basis.T + 1).double()

@@ -24,6 +24,7 @@ from sktsdc.plot.canvas import MADE, REAL, axes, choose
 REAL_ROWS = 2000
 TSNE_ROWS = 500  # as in the TimeDC paper
 PERPLEXITY = 30
+TSNE_STEPS = 500  # half the default: a few hundred points have settled by then
 
 
 def _read(condensed: Any, X: Any, limit: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
@@ -112,7 +113,8 @@ def plot_tsne(condensed: Any, X: Any, *, random_state: Any = 0, ax: Axes | None 
     """
     own, real, _ = _read(condensed, X, TSNE_ROWS)
     both = np.nan_to_num(Scaler.fit(real).transform(np.concatenate([real, own])))
-    tsne = TSNE(perplexity=min(PERPLEXITY, (len(both) - 1) / 3), random_state=random_state)
+    perplexity = min(PERPLEXITY, (len(both) - 1) / 3)
+    tsne = TSNE(perplexity=perplexity, max_iter=TSNE_STEPS, random_state=random_state)
     x, y = tsne.fit_transform(both.reshape(len(both), -1)).T
     n = len(real)
     ax = axes(ax)

@@ -68,3 +68,9 @@ def test_faultless_scores_are_sharpened_more_than_doubtful_ones():
     doubtful = torch.cat([targets[:90], 1 - targets[90:]])
     assert best_sharpness(doubtful, targets, weights) == pytest.approx(2.15, abs=0.15)  # log 9
     assert best_sharpness(targets, targets, weights) == pytest.approx(5.3, abs=0.4)  # log 199
+
+
+def test_the_gram_matrix_in_blocks_is_the_plain_product(monkeypatch):
+    monkeypatch.setattr(readout, "GRAM_ROWS", 4)
+    rows = torch.arange(30.0).view(10, 3)
+    assert torch.equal(readout.gram(rows), rows @ rows.T)
