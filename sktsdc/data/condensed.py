@@ -31,7 +31,7 @@ class CondensedSet:
     y_digest : str or None
         A fingerprint of the original `y`.
     soft_labels : ndarray of shape (series, classes) or None
-        The teachers' class probabilities, in the order of ``np.unique(y)``.
+        Class probabilities, in the order of ``np.unique(y)``.
     scoring_sample : tuple (X, y) or None
         Real rows for search and early stopping. They are never trained on, and never saved.
     """
