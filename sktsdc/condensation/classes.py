@@ -27,6 +27,7 @@ HELD_SHARE = 0.1
 CLASS_ROWS = 256  # of every class are pooled before any class gets more, so rare ones are whole
 REAL_BATCH = 256
 PYRAMID_ROWS = 1024  # real rows that the read-out is scored on
+READOUT_SERIES = 64  # in a larger set, the convolutional ridge often stands in for the read-out
 # The LDT's read-out, convolutional ridge, RBF ridge, nearest neighbour, trees.
 STUDENT_WEIGHTS = (0.27, 0.2, 0.05, 0.15, 0.33)
 
@@ -110,13 +111,19 @@ class ClassProblem(Problem):
     def variations(self) -> Tensor:
         return (self.x - self.x.mean(0)).flatten(1)
 
+    def _readout_loss(self, x: Tensor, y: Tensor, real: Pair | None) -> Tensor | None:
+        """None in the steps that it sits out: on a large set it would take most of the time."""
+        if len(x) > READOUT_SERIES and torch.rand(()) > (READOUT_SERIES / len(x)) ** 2:
+            return None
+        pyramids, labels = self.pyramids
+        kernels = pyramids.kernels(x, pyramids.some_scales(), real[0] if real else None)
+        return tuned_ridge_student(kernels, y, real[1] if real else labels)
+
     def task_loss(self, x: Tensor, y: Tensor, real: Pair | None = None) -> Tensor:
         if real is not None:
             weighted = real[1] * self.class_factors
             real = real[0], weighted / weighted.sum(1).mean()
-        pyramids, labels = self.pyramids
-        kernels = pyramids.kernels(x, pyramids.some_scales(), real and real[0])
-        readout = tuned_ridge_student(kernels, y, real[1] if real else labels)
+        readout = self._readout_loss(x, y, real)
         shares, columns = self.bank.some_shares(x)
         if real is None:
             rows = draw_rows(self.scored_cumulative, REAL_BATCH)
@@ -125,9 +132,10 @@ class ClassProblem(Problem):
             real_shares = self.bank.all_shares(real[0])[:, columns]
         flat, real_flat, labels = x.flatten(1), real[0].flatten(1), real[1]
         half = max(REAL_BATCH // 2, len(labels) // 2)  # the trees cost most
+        convolution = convolution_student(shares, y, real_shares, labels)
         losses = (
-            readout,
-            convolution_student(shares, y, real_shares, labels),
+            convolution if readout is None else readout,
+            convolution,
             *distance_students(flat, y, real_flat, labels),
             forest_student(flat, y, real_flat[:half], labels[:half]),
         )

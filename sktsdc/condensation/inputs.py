@@ -81,7 +81,10 @@ class ClassInput:
         if self.old:  # Joining copies the rows, so they are pooled first.
             pool = ClassProblem(new, budget, None)
             new = replace(new, X=new.X[pool.rows], codes=pool.codes, weights=pool.weights)
-        return ClassProblem(self._with_old(new), budget, new.rows if hold_out else None)
+        problem = ClassProblem(self._with_old(new), budget, new.rows if hold_out else None)
+        if self.old:
+            problem.settled = problem.rows >= len(new.X)
+        return problem
 
 
 class ForecastInput:

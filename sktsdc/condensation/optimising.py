@@ -91,6 +91,8 @@ class OptimisingCondenser(BaseCondenser):
         judge = partial(_held_error, problem, seeds[3]) if self.keep_best else None
         with seeded(seeds[4], problem.device):
             synthetic = SyntheticSet(start, problem.y[rows], basis, teacher)
+            if problem.settled is not None and self.init != "noise":
+                synthetic.hold(problem.settled[rows])
             best, curves = optimise(
                 synthetic, terms, self.max_steps, self.learning_rate, judge, self.verbose
             )

@@ -60,6 +60,9 @@ class Problem:
         The total weight of each class in all the data.
     held : tuple (x, y) or None
         Real rows kept out of the pool, for scoring only, and listed by weight.
+    settled : ndarray of shape (rows,) or None
+        Marks the rows that an earlier optimisation made. A series that starts from one stays put:
+        optimised again in every update of a stream, it would drift away from its class.
     build : Architecture
     loss : callable
         What the network trains on.
@@ -73,6 +76,7 @@ class Problem:
     codes: np.ndarray
     mass: np.ndarray
     held: Pair | None
+    settled: np.ndarray | None = None
     build: Architecture
     loss: Callable[[Tensor, Tensor], Tensor]
 

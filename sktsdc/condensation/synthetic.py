@@ -1,5 +1,6 @@
 """The series being optimised, and the ways in which they may move."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -33,6 +34,11 @@ class SyntheticSet:
         self.target_moves = torch.zeros_like(y, requires_grad=y.ndim == 3)
         self.parameters = [p for p in (self.moves, self.target_moves) if p.requires_grad]
         self.ask_teacher()
+
+    def hold(self, marked: np.ndarray) -> None:
+        """Let no gradient reach the marked series."""
+        free = self.moves.new_tensor(~marked).view(-1, *[1] * (self.moves.ndim - 1))
+        self.moves.register_hook(lambda gradient: gradient * free)
 
     def _series(self) -> Tensor:
         return self.x + (self.moves if self.basis is None else self.moves @ self.basis).view_as(

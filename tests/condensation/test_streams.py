@@ -100,3 +100,13 @@ def test_earlier_synthetic_series_are_not_counted_as_real_rows(tiny, data):
     new = sum(np.array_equal(series, row) for series in condenser.transform() for row in X[:2] + 1)
     assert condenser.n_real_rows_ == new
     assert coreset().fit(X, y).partial_fit(X[:2] + 1, y[:2]).n_real_rows_ == 6
+
+
+def test_kept_series_are_not_optimised_again(tiny, waves):
+    X, y = waves(90, classes=3)
+    condenser = tiny(keep_best=False).fit(X[y < 2], y[y < 2])
+    before = condenser.transform()
+    after = condenser.partial_fit(X[y == 2], y[y == 2]).transform()
+    old = condenser.y_condensed_ < 2
+    assert np.abs(after[old, None] - before).sum((2, 3)).min(1).max() == 0
+    assert np.abs(after[~old, None] - X).sum((2, 3)).min() > 0

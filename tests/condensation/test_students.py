@@ -84,3 +84,13 @@ def test_a_balanced_set_keeps_serving_a_rare_class(tiny):
     condenser = tiny(allocation="balanced", max_steps=40, keep_best=False, **options).fit(X, y)
     model = KNeighborsClassifier(1).fit(condenser.transform(), condenser.y_condensed_)
     assert np.mean(model.predict(X_test[y_test == 1]) == 1) > 0.7
+
+
+def test_the_read_out_sits_out_most_steps_of_a_large_set(tiny, waves, monkeypatch):
+    calls, kernels = [], PyramidBank.kernels
+    monkeypatch.setattr(PyramidBank, "kernels", lambda *args: calls.append(1) or kernels(*args))
+    monkeypatch.setattr("sktsdc.condensation.classes.READOUT_SERIES", 3)
+    options = {"frequency_weight": 0, "trajectory_weight": 0, "keep_best": False}
+    curve = tiny(6, max_steps=24, **options).fit(*waves(40)).loss_curves_["task"]
+    assert 0 < len(calls) < 12
+    assert np.isfinite(curve).all()
