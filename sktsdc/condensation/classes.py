@@ -119,17 +119,21 @@ class ClassProblem(Problem):
         kernels = pyramids.kernels(x, pyramids.some_scales(), real[0] if real else None)
         return tuned_ridge_student(kernels, y, real[1] if real else labels)
 
-    def task_loss(self, x: Tensor, y: Tensor, real: Pair | None = None) -> Tensor:
-        if real is not None:
-            weighted = real[1] * self.class_factors
-            real = real[0], weighted / weighted.sum(1).mean()
-        readout = self._readout_loss(x, y, real)
+    @cached_property
+    def _judged(self) -> tuple[Pair, Tensor]:
+        """The held-out rows with their labels weighted by class, and their shares in the bank."""
+        assert self.held is not None
+        x, weighted = self.held[0], self.held[1] * self.class_factors
+        return (x, weighted / weighted.sum(1).mean()), self.bank.all_shares(x)
+
+    def task_loss(self, x: Tensor, y: Tensor, held: bool = False) -> Tensor:
+        readout = self._readout_loss(x, y, self._judged[0] if held else None)
         shares, columns = self.bank.some_shares(x)
-        if real is None:
+        if held:
+            real, real_shares = self._judged[0], self._judged[1][:, columns]
+        else:
             rows = draw_rows(self.scored_cumulative, REAL_BATCH)
             real, real_shares = (self.x[rows], self.y[rows]), self.bank.real[rows[:, None], columns]
-        else:
-            real_shares = self.bank.all_shares(real[0])[:, columns]
         flat, real_flat, labels = x.flatten(1), real[0].flatten(1), real[1]
         half = max(REAL_BATCH // 2, len(labels) // 2)  # the trees cost most
         convolution = convolution_student(shares, y, real_shares, labels)

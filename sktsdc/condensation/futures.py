@@ -115,7 +115,8 @@ class ForecastProblem(Problem):
         bins = recency_bins(x.shape[2], max(1, STUDENT_FEATURES // x.shape[1])).to(x)
         return torch.cat([(x - level) @ bins, level], 2).flatten(1)
 
-    def task_loss(self, x: Tensor, y: Tensor, real: Pair | None = None) -> Tensor:
+    def task_loss(self, x: Tensor, y: Tensor, held: bool = False) -> Tensor:
+        real = self.held if held else None
         x, y = self.items(x, y, STUDENT_ITEMS)
         real_x, real_y = self.items(*(real or self.reference), REAL_BATCH * (8 if real else 1))
         targets, actual = (y - self.level(x)).flatten(1), (real_y - self.level(real_x)).flatten(1)

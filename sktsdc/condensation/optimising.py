@@ -149,7 +149,7 @@ def _held_error(problem: Problem, seed: int, x: Tensor, y: Tensor) -> float:
     held = len(problem.held[0]) if problem.held else 0
     with seeded(seed, problem.device):
         return sum(
-            weight * float(problem.task_loss(x, y, real))
-            for weight, real in ((held, problem.held), (POOL_SAY, None)) * JUDGE_DRAWS
+            weight * float(problem.task_loss(x, y, on_held))
+            for weight, on_held in ((held, True), (POOL_SAY, False)) * JUDGE_DRAWS
             if weight
         )

@@ -115,8 +115,8 @@ class Problem:
         """Centred real vectors, whose principal directions are the natural ways to move."""
         raise NotImplementedError
 
-    def task_loss(self, x: Tensor, y: Tensor, real: Pair | None = None) -> Tensor:
-        """The error of closed-form students of ``(x, y)`` on ``real``, or on a random batch."""
+    def task_loss(self, x: Tensor, y: Tensor, held: bool = False) -> Tensor:
+        """The error of closed-form students of ``(x, y)`` on the held-out or on random rows."""
         raise NotImplementedError
 
     def restore(self, x: Tensor, y: Tensor) -> tuple[np.ndarray, np.ndarray]:
