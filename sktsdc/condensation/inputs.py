@@ -78,7 +78,7 @@ class ClassInput:
 
     def problem(self, budget: int, hold_out: bool) -> Problem:
         new = self.new
-        if self.old:  # Joining copies the rows, so they are pooled first.
+        if self.old:  # Joining makes every row's class probabilities, so they are pooled first.
             pool = ClassProblem(new, budget, None)
             new = replace(new, X=new.X[pool.rows], codes=pool.codes, weights=pool.weights)
         problem = ClassProblem(self._with_old(new), budget, new.rows if hold_out else None)

@@ -19,16 +19,14 @@ class ForecastTeacher:
     ):
         data, valid = problem.weighted, problem.valid
         base = new_model(data, problem.x.shape[2], encoder)
-        explained = fit_linear(base, [data], valid)
+        explained = fit_linear(base, data, valid)
         trust = explained if valid is None else 1.0
         self.linear, self.models = base.linear, []
         for _ in range(N_NETWORKS):
             model = deepcopy(base)
             model.network = new_model(data, problem.x.shape[2], encoder).network
             progress = "Teacher" if verbose else None
-            fit_network(
-                model, [data], valid, trust=trust, steps=steps, progress=progress, **SCHEDULE
-            )
+            fit_network(model, data, valid, trust=trust, steps=steps, progress=progress, **SCHEDULE)
             self.models.append(model)
 
     def correction(self, x: Tensor) -> Tensor:

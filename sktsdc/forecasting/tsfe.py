@@ -142,9 +142,9 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
             held = None if valid is None else data.like(valid)
             trust = None
             if self.linear:
-                explained = fit_linear(model, [data], held)
+                explained = fit_linear(model, data, held)
                 trust = explained if held is None else VALIDATED_TRUST
-            share, losses = fit_network(model, [data], held, trust=trust, **self._schedule())
+            share, losses = fit_network(model, data, held, trust=trust, **self._schedule())
             return self._keep(model, data, source, share, losses, _calibration(model, held))
 
     def partial_fit(self, X: Any, y: Any = None, replay: CondensedSet | None = None) -> Self:

@@ -11,7 +11,7 @@ from sktsdc.training.batches import Sampler
 from sktsdc.training.callbacks import KeepBest, RefuseDivergence
 from sktsdc.training.net import make_net
 from sktsdc.training.ridge import Problem, absolute_error, fit_ridge, squared_error
-from sktsdc.training.windows import Mixture, ScaledWindows
+from sktsdc.training.windows import ScaledWindows
 
 RIDGE_VALUES = 2**25  # numbers in the sample that a linear path is solved on
 VALIDATION_VALUES = 2**20  # and in the one that the network is stopped on
@@ -36,9 +36,7 @@ def in_chunks(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def fit_linear(
-    model: ForecastModel, parts: list[ScaledWindows], valid: ScaledWindows | None
-) -> float:
+def fit_linear(model: ForecastModel, data: ScaledWindows, valid: ScaledWindows | None) -> float:
     """Add to each linear path the ridge solution for what it misses.
 
     Returns the share of held-out variation that they explain, at least `LEAST_TRUST`. Without
@@ -49,7 +47,7 @@ def fit_linear(
     def solve(problem: Callable[[Tensor, Tensor], Problem], single: bool) -> Tensor:
         nonlocal unexplained
         held = None if valid is None else problem(*valid.sample(RIDGE_VALUES // 4, single))
-        weights, left = fit_ridge([problem(*p.sample(RIDGE_VALUES, single)) for p in parts], held)
+        weights, left = fit_ridge([problem(*data.sample(RIDGE_VALUES, single))], held)
         unexplained *= left
         return weights
 
@@ -84,7 +82,7 @@ def train_network(
 
 def fit_network(
     model: ForecastModel,
-    parts: list[ScaledWindows],
+    data: ScaledWindows,
     valid: ScaledWindows | None,
     *,
     trust: float | None,
@@ -106,7 +104,7 @@ def fit_network(
             return share, float(squared_error(share * correction, missed))
 
     error = None if valid is None else lambda: best_share()[1]
-    losses = train_network(model, Mixture(parts), error, **schedule)
+    losses = train_network(model, data, error, **schedule)
     share = 1.0
     if trust is not None:
         share = trust if valid is None else trust * best_share()[0]
