@@ -30,6 +30,16 @@ def few_kernels(monkeypatch):
     monkeypatch.setattr("sktsdc.nn.readout.TUNING_STEPS", 2)
 
 
+@pytest.fixture
+def quick_condensers(few_kernels, monkeypatch):
+    """The smallest experts, teachers and judge that still run every part."""
+    for name, value in {"EPOCHS": 3, "EPOCH_STEPS": 1, "EXPERT_ITEMS": 64, "BATCH_SIZE": 8}.items():
+        monkeypatch.setattr(f"sktsdc.condensation.experts.{name}", value)
+    monkeypatch.setattr("sktsdc.condensation.optimising.JUDGE_DRAWS", 1)
+    monkeypatch.setattr("sktsdc.condensation.teachers.N_NETWORKS", 1)
+    monkeypatch.setattr("sktsdc.condensation.futures.REFERENCE_ITEMS", 512)
+
+
 @pytest.fixture(scope="session")
 def waves():
     """Makes easy labelled series ``(cases, channels, time)``: class k has 2k + 1 cycles."""

@@ -51,13 +51,7 @@ def each(estimators):
     return pytest.mark.parametrize("model", estimators, ids=lambda model: type(model).__name__)
 
 
-@pytest.fixture(autouse=True)
-def quick(few_kernels, monkeypatch):
-    for name, value in {"EPOCHS": 3, "EPOCH_STEPS": 1, "EXPERT_ITEMS": 64, "BATCH_SIZE": 8}.items():
-        monkeypatch.setattr(f"sktsdc.condensation.experts.{name}", value)
-    monkeypatch.setattr("sktsdc.condensation.optimising.JUDGE_DRAWS", 1)
-    monkeypatch.setattr("sktsdc.condensation.teachers.N_NETWORKS", 1)
-    monkeypatch.setattr("sktsdc.condensation.futures.REFERENCE_ITEMS", 512)
+pytestmark = pytest.mark.usefixtures("quick_condensers")
 
 
 @pytest.fixture

@@ -8,12 +8,8 @@ from sktsdc.training.runtime import seeded
 
 
 @pytest.fixture(autouse=True)
-def quick(monkeypatch, few_kernels):
-    for name, value in {"EPOCHS": 3, "EPOCH_STEPS": 1, "EXPERT_ITEMS": 64, "BATCH_SIZE": 8}.items():
-        monkeypatch.setattr(f"sktsdc.condensation.experts.{name}", value)
-    monkeypatch.setattr("sktsdc.condensation.optimising.JUDGE_DRAWS", 1)
-    monkeypatch.setattr("sktsdc.condensation.teachers.N_NETWORKS", 1)
-    monkeypatch.setattr("sktsdc.condensation.futures.REFERENCE_ITEMS", 512)
+def quick(quick_condensers):
+    """Every test here gets them."""
 
 
 @pytest.fixture(scope="session")
