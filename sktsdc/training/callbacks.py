@@ -83,7 +83,7 @@ def _reads_validation(callback: Callback) -> bool:
 
 
 class WarmupCosine(Callback):
-    """Raise the learning rate linearly, then let it fall along a cosine.
+    """Raise each parameter group's learning rate linearly, then let it fall along a cosine.
 
     With ``on_device`` the whole schedule is uploaded once, and the optimiser reads its rate from
     a tensor there, which only torch's fused optimisers do without waiting.
@@ -99,21 +99,25 @@ class WarmupCosine(Callback):
         return self
 
     def on_train_begin(self, net: Any, **_: Any) -> None:
-        if self.on_device and not self.step_:
-            rates = net.lr * self.factors_
-            self.rates_ = torch.tensor(rates, dtype=torch.float32, device=net.device)
-            for group in net.optimizer_.param_groups:
-                group["lr"] = self.rates_[0].clone()
+        if self.step_:
+            return
+        groups = net.optimizer_.param_groups
+        self.rates_: Any = np.outer(self.factors_, [group["lr"] for group in groups])
+        if self.on_device:
+            self.rates_ = torch.tensor(self.rates_, dtype=torch.float32, device=net.device)
+            self.present_ = self.rates_[0].clone()
+            for group, rate in zip(groups, self.present_, strict=True):
+                group["lr"] = rate
 
     def on_batch_begin(self, net: Any, training: bool = True, **_: Any) -> None:
         if not training:
             return
-        step, self.step_ = min(self.step_, self.steps - 1), self.step_ + 1
-        for group in net.optimizer_.param_groups:
-            if self.on_device:
-                group["lr"].copy_(self.rates_[step])
-            else:
-                group["lr"] = net.lr * float(self.factors_[step])
+        rates, self.step_ = self.rates_[min(self.step_, self.steps - 1)], self.step_ + 1
+        if self.on_device:
+            self.present_.copy_(rates)
+        else:
+            for group, rate in zip(net.optimizer_.param_groups, rates.tolist(), strict=False):
+                group["lr"] = rate
 
 
 class Progress(Callback):

@@ -28,7 +28,7 @@ class Muon(torch.optim.AdamW):
     """Muon (Jordan et al., 2024) for weight matrices and convolutions, and AdamW for the rest.
 
     torch's own Muon takes nothing but 2-D weights, one at a time and in bfloat16, which most CPUs
-    emulate. Here the weights of one shape are one batch.
+    emulate. Here the weights of one shape are one batch, whatever their parameter groups.
     """
 
     takes_tensor_rate = True
@@ -38,27 +38,41 @@ class Muon(torch.optim.AdamW):
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None if closure is None else closure()
-        for group in self.param_groups:
-            batches: dict[tuple[int, int], list[Tensor]] = {}
-            for weights in group["params"]:
-                shape = len(weights), weights.numel() // max(1, len(weights))
-                if weights.grad is not None and min(shape) >= LEAST_SIDE:
-                    batches.setdefault(shape, []).append(weights)
-            for shape, batch in batches.items():
-                self._move(batch, shape, MATRIX_RATE * group["lr"], group["weight_decay"])
+        groups = [
+            [w for w in group["params"] if w.grad is not None and min(_shape(w)) >= LEAST_SIDE]
+            for group in self.param_groups
+        ]
+        with torch.no_grad():
+            moves = self._moves([w for weights in groups for w in weights]) if any(groups) else {}
+            for group, weights in zip(self.param_groups, groups, strict=True):
+                if weights:
+                    rate, own = MATRIX_RATE * group["lr"], [moves[w] for w in weights]
+                    torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
+                    torch._foreach_mul_(own, rate)
+                    torch._foreach_sub_(weights, own)
+        for w in moves:
+            w.grad = None  # So AdamW passes it over.
         super().step()
         return loss
 
-    @torch.no_grad()
-    def _move(self, batch: list[Any], shape: tuple[int, int], rate: float, decay: float) -> None:
-        gradients, state = torch.stack([w.grad.reshape(shape) for w in batch]), self.state[batch[0]]
-        if not state:  # AdamW's loader asks every state for its step.
-            state.update(momentum=torch.zeros_like(gradients), step=torch.zeros(()))
-        moves = orthogonalize(
-            gradients.lerp_(state["momentum"].lerp_(gradients, 1 - MOMENTUM), MOMENTUM)
-        )
-        moves = moves.contiguous().mul_(-rate * max(1, shape[0] / shape[1]) ** 0.5)
-        torch._foreach_mul_(batch, 1 - rate * decay)
-        torch._foreach_add_(batch, [m.view(w.shape) for w, m in zip(batch, moves, strict=True)])
-        for weights in batch:
-            weights.grad = None  # So AdamW passes it over.
+    def _moves(self, weights: list[Any]) -> dict[Tensor, Tensor]:
+        """The orthogonal factor of each weight's Nesterov momentum."""
+        batches: dict[tuple[int, int], list[Any]] = {}
+        for w in weights:
+            batches.setdefault(_shape(w), []).append(w)
+            if not self.state[w]:  # AdamW's loader asks every state for its step.
+                self.state[w].update(momentum=torch.zeros_like(w), step=torch.zeros(()))
+        gradients, momenta = [w.grad for w in weights], [self.state[w]["momentum"] for w in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+        torch._foreach_lerp_(gradients, momenta, MOMENTUM)
+        moves: dict[Tensor, Tensor] = {}
+        for (rows, columns), batch in batches.items():
+            factors = orthogonalize(torch.stack([w.grad.reshape(rows, columns) for w in batch]))
+            if rows > columns:
+                factors = factors.contiguous().mul_((rows / columns) ** 0.5)
+            moves |= {w: factor.view(w.shape) for w, factor in zip(batch, factors, strict=True)}
+        return moves
+
+
+def _shape(weights: Tensor) -> tuple[int, int]:
+    return len(weights), weights.numel() // max(1, len(weights))

@@ -215,6 +215,7 @@ def make_net(
     weight_decay: float = 0.0,
     sgd: bool = False,
     optimizer: Any = None,
+    groups: Sequence[tuple[str, dict[str, float]]] = (),
     callbacks: Sequence[Any] = (),
     valid: Sequence[Batch] | None = None,
     whole: nn.Module | None = None,
@@ -231,6 +232,8 @@ def make_net(
     optimizer : class or functools.partial, optional
         Defaults to AdamW. Only AdamW gets ``weight_decay``: most others add it to the gradient,
         where the same number is far too strong.
+    groups : sequence of (pattern, settings)
+        The optimiser's own settings for the parameters whose names match, as skorch takes them.
     callbacks : sequence
         This package's first, then `user_callbacks`.
     valid : sequence of (inputs, targets), optional
@@ -260,6 +263,7 @@ def make_net(
         valid=valid,
         eager=any(map(_reads_batches, users)),
         **_optimizer_settings(optimizer, sgd, learning_rate, weight_decay),
+        optimizer__param_groups=list(groups),
         max_epochs=epochs,
         batch_size=batch_size,
         iterator_train=Batches,
