@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sktsdc.nn.layers import Strength, is_on
 from sktsdc.nn.ldt_model import Inputs
 from sktsdc.nn.preparation import Preparation
 from sktsdc.training.cases import Cases
@@ -13,36 +14,45 @@ from sktsdc.training.cases import Cases
 BATCH_VALUES = 2**17
 
 
-def augment(x: Tensor, shift: float, rescale: float) -> Tensor:
+def augment(x: Tensor, shift: Strength, rescale: Strength) -> Tensor:
     """Move each of ``(cases, channels, time)`` in time, and multiply each of its channels.
 
     It moves by up to ``shift`` of its length, mirrored at the ends. The factors are log-normal,
-    with the deviation ``rescale``.
+    with the deviation ``rescale``. Given ``(members, cases, channels, time)``, the members get the
+    same random numbers, and either strength may be ``(members, 1, 1, 1)``.
     """
-    last = x.shape[2] - 1
-    if reach := min(last, round(shift * x.shape[2])):
-        steps = torch.randint(-reach, reach + 1, (len(x), 1, 1), device=x.device)
-        steps = last - (last - (steps + torch.arange(last + 1, device=x.device)).abs()).abs()
-        x = x.gather(2, steps.expand_as(x))
-    return x * (rescale * torch.randn_like(x[..., :1])).exp() if rescale else x
+    cases, channels, length = x.shape[-3:]
+    last, steps = length - 1, None
+    if isinstance(shift, Tensor):
+        reaches = (shift * length).round().clamp_max(last)
+        steps = (torch.rand(cases, 1, 1, device=x.device) * (2 * reaches + 1) - reaches).floor()
+    elif reach := min(last, round(shift * length)):
+        steps = torch.randint(-reach, reach + 1, (cases, 1, 1), device=x.device)
+    if steps is not None:
+        steps = last - (last - (steps.long() + torch.arange(length, device=x.device)).abs()).abs()
+        x = x.gather(-1, steps.expand_as(x))
+    if is_on(rescale):
+        x = x * (rescale * torch.randn(cases, channels, 1, device=x.device)).exp()
+    return x
 
 
 @dataclass(eq=False)
 class Examples:
-    """Indexed by rows of ``data``, it gives their `Inputs`."""
+    """Indexed by rows of ``data``, it gives their `Inputs`. The rows may be ``(members, n)``."""
 
     data: Cases
     preparation: Preparation
     tokens: Tensor | None = None
-    shift: float = 0.0
-    rescale: float = 0.0
+    shift: Strength = 0.0
+    rescale: Strength = 0.0
     series: bool = True  # whether the network reads them
 
     def __getitem__(self, rows: Tensor) -> Inputs:
         tokens = None if self.tokens is None else self.tokens[rows]
         if tokens is not None and not self.series and not self.preparation.n_facts:
-            return Inputs(tokens[..., :0], tokens[:, 0, :0], tokens)
-        x, facts = self.preparation(*self.data.batch(rows))
+            return Inputs(tokens[..., :0], tokens[..., 0, :0], tokens)
+        prepared = self.preparation(*self.data.batch(rows.flatten()))
+        x, facts = (part.unflatten(0, rows.shape) for part in prepared)
         x = augment(x, self.shift, self.rescale) if self.series else x[..., :0]
         return Inputs(x, facts, x[..., :0] if tokens is None else tokens)
 

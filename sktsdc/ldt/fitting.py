@@ -3,14 +3,16 @@
 A *plan* is an `LDTSettings` whose defaults have been settled.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from sktsdc.ldt.described import Described
 from sktsdc.ldt.examples import Examples
-from sktsdc.ldt.networks import train_network
+from sktsdc.ldt.networks import stack_size, train_network
 from sktsdc.ldt.readouts import calibrate_on_sample, fit_readout, harmless_augmentation
 from sktsdc.ldt.settings import LDTSettings, for_data, is_large, training_steps
 from sktsdc.nn.features import DRAW_ROWS
@@ -21,6 +23,7 @@ from sktsdc.nn.tokens import LearnedTokens, PatchTokens
 from sktsdc.training.cases import Cases
 from sktsdc.training.muon import Muon
 from sktsdc.training.net import Net
+from sktsdc.training.stack import Stack
 
 TOKEN_RANK = 64  # principal components in each half of a convolution token
 LEARNED_TOKENS = 8
@@ -153,8 +156,16 @@ def keep_used_parts(plan: Any, model: LDTModel) -> None:
         model.readout, model.features = None, model.features if model.tokens else None
 
 
+def _stacks(plan: Any, described: Described) -> Iterator[list[TokenNetwork]]:
+    """Transformers that train together. Callbacks expect one, and pruned ones differ in shape."""
+    size = 1 if plan.callbacks else stack_size(plan, described.data)
+    for _, run in groupby(described.model.transformers, lambda network: network.config):
+        alike = list(run)
+        yield from (alike[start : start + size] for start in range(0, len(alike), size))
+
+
 def fit_transformers(plan: Any, described: Described) -> Net | None:
-    """Train the model's Transformers on every row, one after another; return the last one's net."""
+    """Train the model's Transformers on every row, a stack at a time; return the last one's net."""
     model, net = described.model, None
     if plan.linear_share != 1:
         examples, fresh = examples_for(plan, described), not model.transformers
@@ -163,8 +174,9 @@ def fit_transformers(plan: Any, described: Described) -> Net | None:
             new_transformer(plan, examples) for _ in range(fresh * plan.n_networks)
         )
     keep_used_parts(plan, model)
-    for network in model.transformers:
-        net = train_network(
-            plan, model, network, examples, plan.mixup, steps=steps, **schedule_of(plan)
-        )
+    for networks in _stacks(plan, described):
+        stack = Stack([networks])
+        whole, part = (model, networks[0]) if len(networks) == 1 else (stack, stack)
+        schedule = schedule_of(plan) | {"batch_size": len(networks) * plan.batch_size}
+        net = train_network(plan, whole, part, examples, plan.mixup, steps=steps, **schedule)
     return net

@@ -9,14 +9,21 @@ from torch.nn import functional as F
 
 from sktsdc.ldt.examples import Examples
 from sktsdc.ldt.readouts import probabilities
+from sktsdc.nn.features import SEGMENTS
+from sktsdc.nn.layers import Strength
 from sktsdc.training.batches import Rows
 from sktsdc.training.callbacks import RefuseDivergence, needs_validation, user_callbacks
 from sktsdc.training.cases import Cases
 from sktsdc.training.net import Net, make_net
+from sktsdc.training.runtime import chunk_rows
 
 EPOCHS = 10  # points of a loss curve
 LABEL_SMOOTHING = 0.1
 VALIDATION_SHARE, MAX_VALIDATION_ROWS = 0.2, 2000  # for a callback that asks for held-out rows
+# Of the tokens in one step of a stack. Beyond them the CPU is faster with fewer networks at a time.
+STACK_VALUES = 2**18
+STEM_VALUES = 32  # that a stem makes of each value of a series, about
+VALUE_BYTES = 256  # that the backward pass keeps for each value of a token, at most
 
 
 def net_for(data: Cases, network: nn.Module, **schedule: Any) -> Net:
@@ -27,11 +34,24 @@ def net_for(data: Cases, network: nn.Module, **schedule: Any) -> Net:
     return make_net(network, loss, device=data.device, n_classes=len(data.classes), **schedule)
 
 
-def sampler(examples: Examples, rows: np.ndarray, mixup: float) -> Rows:
-    """Draws batches from some rows, by their weights."""
-    data = examples.data
+def sampler(examples: Examples, rows: np.ndarray | list[np.ndarray], mixup: Strength) -> Rows:
+    """Draws batches from some rows, by their weights. A list has the rows of a stack's members."""
+    data, weights = examples.data, examples.data.weights
+    if isinstance(rows, list):
+        weights = np.stack([weights * np.bincount(own, minlength=len(weights)) for own in rows])
+        rows = np.flatnonzero(weights.any(0))
     targets: Tensor = data.targets if data.soft_labels is None else probabilities(data.targets)
-    return Rows(examples, targets, data.tensor(data.weights), data.tensor(rows), mixup)
+    return Rows(examples, targets, data.tensor(weights), data.tensor(rows), mixup)
+
+
+def stack_size(plan: Any, data: Cases) -> int:
+    """How many of a plan's Transformers to train as one `Stack`."""
+    if plan.optimizer is not None:  # It may couple all its weights, as L-BFGS does.
+        return 1
+    values = (plan.n_tokens or SEGMENTS) * plan.width * (1 + plan.depth)
+    values += STEM_VALUES * data.series.row_values * (plan.embedding != "convolution")
+    values = int(values * plan.batch_size)
+    return chunk_rows(data.device, STACK_VALUES // values, VALUE_BYTES * values)
 
 
 def train_network(

@@ -3,7 +3,7 @@
 import math
 import time
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,12 @@ from sktsdc.ldt.fitting import (
     solve_readout,
 )
 from sktsdc.ldt.settings import for_data, is_large, training_steps
+from sktsdc.ldt.teams import shape_of
 from sktsdc.ldt.validation import Judge, make_folds, make_judge
 from sktsdc.nn.ldt import LDT
 from sktsdc.nn.ldt_model import LDTModel
 from sktsdc.nn.readout import TUNING_ROWS
-from sktsdc.search.evolution import evolve, one_by_one
+from sktsdc.search.evolution import evolve
 from sktsdc.search.pruning import Trial
 from sktsdc.search.shrinking import shrink
 from sktsdc.search.space import SearchSpace
@@ -193,12 +194,13 @@ class Search:
         judge = make_judge(self.held, valid, auto.scoring, self.data.offset)
         arena = Arena.build(plan, described, self.held, self.splits, judge)
         trials = evolve(
-            one_by_one(arena, next_seed(), auto.n_jobs),
+            partial(arena, seed=next_seed(), n_jobs=auto.n_jobs),
             space,
             vars(plan),
             n_candidates=auto.n_candidates
             or min(1 + len(valid) // CANDIDATE_ROWS, MOST_CANDIDATES),
             seed=next_seed(),
+            shared=shape_of(space.dimensions),
             deadline=self._deadline(CANDIDATE_TIME),
             strategy=auto.strategy,
             pruning=auto.pruning,

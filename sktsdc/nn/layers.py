@@ -2,6 +2,21 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
+
+Strength = float | Tensor  # of a random change; a tensor where networks side by side differ in it
+
+
+def is_on(strength: Strength) -> bool:
+    """Whether it may change anything. Looking into a tensor would wait for its device."""
+    return isinstance(strength, Tensor) or strength > 0
+
+
+def drop(x: Tensor, share: Strength) -> Tensor:
+    """Dropout. torch's own takes no tensor as its ``share``."""
+    if not isinstance(share, Tensor):
+        return F.dropout(x, share)
+    return x * (torch.rand(x.shape, device=x.device) >= share) / (1 - share)
 
 
 class TokenBatchNorm(nn.BatchNorm1d):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sktsdc.nn.layers import TokenBatchNorm, softmax_attention
+from sktsdc.nn.layers import Strength, TokenBatchNorm, drop, is_on, softmax_attention
 
 
 class FuzzyPositionEncoding(nn.Module):
@@ -20,9 +20,9 @@ class FuzzyPositionEncoding(nn.Module):
         self.position = nn.Parameter(0.02 * torch.randn(n_tokens, width))
         self.noise = noise
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = x + self.position
-        return x + self.noise * torch.randn_like(x) if self.training and self.noise else x
+    def forward(self, x: Tensor, noise: Strength | None = None) -> Tensor:
+        x, noise = x + self.position, self.noise if noise is None else noise
+        return x + noise * torch.randn_like(x) if self.training and is_on(noise) else x
 
 
 def same_length(convolved: Tensor, length: int) -> Tensor:
@@ -178,10 +178,15 @@ class LDT(nn.Module):
             "dropout": self.dropout,
         }
 
-    def forward(self, tokens: Tensor) -> Tensor:
+    def forward(
+        self, tokens: Tensor, noise: Strength | None = None, dropout: Strength | None = None
+    ) -> Tensor:
+        """``noise`` and ``dropout`` replace the network's own for this call."""
         if tokens.shape[1] != self.n_tokens:
             tokens = F.adaptive_avg_pool1d(tokens.mT, self.n_tokens).mT
         # A pruned network reads only the leading components of its tokens.
         tokens = tokens[..., : self.embed.in_features]
-        x = self.position(self.embed(F.dropout(tokens, self.dropout, self.training)))
+        if self.training:
+            tokens = drop(tokens, self.dropout if dropout is None else dropout)
+        x = self.position(self.embed(tokens), noise)
         return self.head(self.norm(self.blocks(x)).mean(1))

@@ -68,8 +68,8 @@ class TokenNetwork(nn.Module):
             tokens = torch.cat([facts[:, None].expand(-1, tokens.shape[1], -1), tokens], 2)
         return tokens
 
-    def forward(self, inputs: Inputs) -> Tensor:
-        return self.ldt(self.tokenize(inputs))
+    def forward(self, inputs: Inputs, **strengths: Tensor) -> Tensor:
+        return self.ldt(self.tokenize(inputs), **strengths)
 
 
 class LDTModel(nn.Module):

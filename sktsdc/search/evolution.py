@@ -3,18 +3,17 @@
 import math
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
-from joblib import delayed
 
 from sktsdc.search.pruning import Pruner, Trial
 from sktsdc.search.space import SearchSpace
 from sktsdc.training.callbacks import progress_bar
-from sktsdc.training.runtime import Parallel
 
 STEP_SIZE = 0.25  # of the unit cube's side
+TEAM = 3  # candidates in a row that agree in the shared settings
 
 Evaluator = Callable[[list[dict[str, Any]], Pruner], list[Trial]]
 
@@ -37,14 +36,15 @@ def _strategy(start: np.ndarray, population: int, rng: np.random.Generator) -> A
     return cma.CMAEvolutionStrategy(padded, STEP_SIZE, options)
 
 
-def one_by_one(evaluate: Callable[..., Trial], seed: int, n_jobs: int | None) -> Evaluator:
-    """Run ``evaluate(settings, seed, pruner)`` on each of a generation, through joblib.
-
-    Every candidate gets the same seed, so that they differ by their settings and not by luck.
-    """
-    return lambda generation, pruner: Parallel(n_jobs)(
-        delayed(evaluate)(settings, seed, pruner) for settings in generation
-    )
+def _in_teams(points: Any, space: SearchSpace, shared: Collection[str]) -> list[np.ndarray]:
+    """Give each point the ``shared`` settings of its team's first, unless that repeats one."""
+    axes = [axis for axis, name in enumerate(space.dimensions) if name in shared]
+    moved: list[np.ndarray] = []
+    for i, point in enumerate(points):
+        joined = point.copy()
+        joined[axes] = points[i - i % TEAM][axes]
+        moved.append(point if space.decode(joined) in map(space.decode, moved) else joined)
+    return moved
 
 
 def evolve(
@@ -55,12 +55,16 @@ def evolve(
     n_candidates: int,
     seed: int,
     population: int = 5,
+    shared: Collection[str] = (),
     deadline: float = math.inf,
     strategy: str = "cma",
     pruning: bool = True,
     verbose: bool = False,
 ) -> list[Trial]:
-    """Evaluate ``start``, which is never pruned, then generations around it until the deadline."""
+    """Evaluate ``start``, which is never pruned, then generations around it until the deadline.
+
+    A generation tries few values of the ``shared`` settings, each with several of the others.
+    """
     rng, origin, search = np.random.default_rng(seed), space.encode(start), None
     with progress_bar("Search", verbose, total=n_candidates) as bar:
         trials = evaluate([space.decode(origin)], Pruner(None, deadline))
@@ -69,6 +73,7 @@ def evolve(
             if strategy == "cma":
                 search = search or _strategy(origin, population, rng)
             points = search.ask() if search else rng.random((population, len(space)))
+            points = _in_teams(points, space, shared)
             pruner = Pruner.adapted_to(trials, deadline) if pruning else Pruner(None, deadline)
             wanted = points[: n_candidates - len(trials)]
             generation = evaluate([space.decode(point) for point in wanted], pruner)

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map
 from torch.utils.data import Dataset
 
 from sktsdc.data import Layout, Scaler, chunks, regularize
+from sktsdc.nn.layers import Strength, is_on
 from sktsdc.training.runtime import chunk_rows
 
 RESIDENT_VALUES = 2**25  # up to this size, or what a GPU holds, a collection is scaled only once
@@ -79,9 +81,13 @@ class Sampler(Dataset):
 
 
 def draw_rows(cumulative: Tensor, size: int) -> Tensor:
-    """Draw positions in proportion to the weights whose running sum is given."""
-    points = torch.rand(size, dtype=cumulative.dtype, device=cumulative.device) * cumulative[-1]
-    return torch.searchsorted(cumulative, points, right=True).clamp_max_(len(cumulative) - 1)
+    """Draw positions in proportion to the weights whose running sum is given.
+
+    Several running sums, ``(members, rows)``, are read at the same random numbers.
+    """
+    points = torch.rand(size, dtype=cumulative.dtype, device=cumulative.device)
+    positions = torch.searchsorted(cumulative, points * cumulative[..., -1:], right=True)
+    return positions.clamp_max_(cumulative.shape[-1] - 1)
 
 
 def by_weight(weights: np.ndarray, count: int | None = None) -> np.ndarray:
@@ -94,25 +100,29 @@ class Rows(Sampler):
     """Draws from ``rows`` of ``inputs`` and ``targets`` in proportion to their ``weights``.
 
     With ``mixup``, each row is blended with another by a random share of up to that much.
+
+    For a `Stack`, ``weights`` may be ``(members, rows)`` and ``mixup`` ``(members, 1)``. A batch
+    then holds each member's in turn, all made from the same random numbers.
     """
 
     def __init__(
-        self, inputs: Any, targets: Tensor, weights: Tensor, rows: Tensor, mixup: float = 0.0
+        self, inputs: Any, targets: Tensor, weights: Tensor, rows: Tensor, mixup: Strength = 0.0
     ):
         self.inputs, self.targets, self.rows, self.mixup = inputs, targets, rows, mixup
-        self.cumulative = weights[rows].double().cumsum(0)
+        self.cumulative = weights[..., rows].double().cumsum(-1)
 
     def draw(self, size: int) -> tuple[Tensor, Tensor]:
         rows = self.rows[draw_rows(self.cumulative, size)]
-        x, y = self.inputs[rows], self.targets[rows]
-        if self.mixup:
-            share = self.mixup * torch.rand(size, device=y.device)
+        batch, axis = (self.inputs[rows], self.targets[rows]), rows.ndim - 1
+        if is_on(self.mixup):
+            share = self.mixup * torch.rand(size, device=rows.device)
 
             def mixed(part: Tensor) -> Tensor:
-                return part.lerp(part.roll(1, 0), share.view(-1, *[1] * (part.ndim - 1)))
+                shares = share.view(*share.shape, *[1] * (part.ndim - rows.ndim))
+                return part.lerp(part.roll(1, axis), shares)
 
-            x, y = mixed(x) if isinstance(x, Tensor) else type(x)(*map(mixed, x)), mixed(y)
-        return x, y
+            batch = tree_map(mixed, batch)
+        return tree_map(lambda part: part.flatten(0, axis), batch)
 
 
 class Batches:

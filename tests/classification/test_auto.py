@@ -302,7 +302,9 @@ def test_with_no_row_to_spare_nothing_is_searched(waves):
 
 def test_two_jobs_give_the_result_of_one(waves):
     X, y = waves(noise=1)
-    one, two = (auto(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2))
+    one, two = (
+        auto(n_jobs=n_jobs, n_candidates=6, search_space=None).fit(X, y) for n_jobs in (1, 2)
+    )
     assert one.search_results_["rung_scores"] == two.search_results_["rung_scores"]
     assert_array_equal(one.predict_proba(X), two.predict_proba(X))
 

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from sktsdc.nn.ldt import LDT
 from sktsdc.search import evolution
-from sktsdc.search.evolution import evolve, one_by_one
+from sktsdc.search.evolution import evolve
 from sktsdc.search.pruning import RUNGS, Pruner, Trial
 from sktsdc.search.shrinking import cut_components, cut_hidden_units, shrink
 from sktsdc.search.space import SearchSpace
@@ -19,7 +19,7 @@ SQUARE = {"a": (0.0, 1.0), "b": (0.0, 1.0)}
 def run(merit, space=SQUARE, **options):
     """Search with candidates that approach ``merit(params)`` rung by rung."""
 
-    def evaluate(params, seed, pruner):
+    def one(params, pruner):
         trial, verdict = Trial(params), None
         while verdict is None:
             trial.scores.append(merit(params) - 1 / (len(trial.scores) + 1))
@@ -27,8 +27,11 @@ def run(merit, space=SQUARE, **options):
         trial.status = verdict
         return trial
 
+    def evaluate(generation, pruner):
+        return [one(params, pruner) for params in generation]
+
     start, options = dict.fromkeys(space, 0.25), {"n_candidates": 16, "seed": 0} | options
-    return evolve(one_by_one(evaluate, 0, None), SearchSpace(space), start, **options)
+    return evolve(evaluate, SearchSpace(space), start, **options)
 
 
 def bowl(params):
@@ -104,6 +107,23 @@ def test_cma_beats_random_search_at_the_size_and_budget_of_the_read_out_search()
 
     cma, random = (np.mean([found(name, seed) for seed in range(8)]) for name in ("cma", "random"))
     assert cma > 0.7 * random
+
+
+@pytest.mark.parametrize("strategy", ["cma", "random"])
+def test_a_generation_tries_two_values_of_a_shared_setting(strategy):
+    trials = run(bowl, shared=["a"], n_candidates=6, strategy=strategy)[1:]
+    a, b = ([trial.params[name] for trial in trials] for name in "ab")
+    assert ([a.count(value) for value in a], len(set(b))) == ([3, 3, 3, 2, 2], 5)
+
+
+def test_a_shared_setting_is_still_optimised():
+    trials = run(bowl, shared=["a"], n_candidates=101)
+    assert best(trials).params == pytest.approx({"a": 0.7, "b": 0.7}, abs=0.03)
+
+
+def test_settings_are_not_shared_if_that_would_repeat_a_candidate():
+    trials = run(bowl, {"a": (0.0, 1.0), "b": [0.5]}, shared=["a"], n_candidates=6)
+    assert len({trial.params["a"] for trial in trials}) == 6
 
 
 def test_pruning_saves_work_and_keeps_the_winner():
