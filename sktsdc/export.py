@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from sktsdc.condensation.adapters import TrainOnCondensed
 from sktsdc.data import Layout, Scaler, read_history
-from sktsdc.data.windows import fill_inner_gaps
+from sktsdc.data.windows import mend
 from sktsdc.forecasting.tsfe import TSFEForecaster
 from sktsdc.ldt.auto import AutoLDT
 from sktsdc.ldt.estimator import CaseEstimator
@@ -122,13 +122,14 @@ def forecast_inputs(estimator: Any, X: Any, *, dtype: str = "float32") -> dict[s
     ----------
     estimator : TSFEForecaster, or a Pipeline that ends in one
     X : what its `predict` takes
-        The series of a long frame become cases, in the order of their ids.
+        The series of a long frame become cases, in the order of their ids. Gaps and wild values
+        are filled here, since the exported model takes every value as it is.
     dtype : {"float32", "float64"}, default="float32"
     """
     if not isinstance(model := _final_model(estimator), TSFEForecaster):
         raise TypeError(f"{type(model).__name__} is no forecaster. Give its ONNX model the series.")
     history, _, future = read_history(X, model.source_, owner=type(model).__name__)
-    inputs = {"X": model.source_.layout.restore(fill_inner_gaps(history))}
+    inputs = {"X": model.source_.layout.restore(mend(history))}
     if model.net_.module_.has_future and (values := future()) is not None:
         inputs["future"] = values
     return {name: np.asarray(array, dtype) for name, array in inputs.items()}

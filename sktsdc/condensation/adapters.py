@@ -15,6 +15,7 @@ from sktsdc.base import SeriesEstimator
 from sktsdc.condensation.tasks.inputs import describes_series
 from sktsdc.condensation.timedc import TimeDCCondenser
 from sktsdc.data import Source, align, fill_gaps, read_collection, read_history, regularize
+from sktsdc.data.windows import mend
 from sktsdc.ldt.estimator import CaseEstimator
 
 
@@ -28,7 +29,7 @@ def _as_plain(X: Any, source: Source, owner: str) -> Any:
     if source.task != "forecasting":
         series = regularize(read_collection(X, layout, owner=owner)[0], layout)
     else:
-        series = fill_gaps(read_history(X, replace(source, layout=layout), owner=owner)[0])
+        series = fill_gaps(mend(read_history(X, replace(source, layout=layout), owner=owner)[0]))
     named = layout.flat and layout.feature_names
     return pd.DataFrame(series[:, 0], columns=named) if named else layout.restore(series)
 

@@ -1,5 +1,6 @@
 """Forecasting windows as views of a series."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from sktsdc.data.gaps import fill_gaps, observed_lengths, right_align
 from sktsdc.data.libraries import to_pandas
 from sktsdc.data.overlap import find_starts
 from sktsdc.data.scanning import by_chunks
+from sktsdc.data.wild import find_wild
 
 # With fewer windows, a held-out error is mostly noise.
 MIN_WINDOWS_TO_SPLIT = 200
@@ -75,7 +77,7 @@ class Batch(NamedTuple):
     Attributes
     ----------
     X : ndarray of shape (cases, channels, lookback)
-        NaN before a series begins. Later gaps are filled.
+        NaN before a series begins. Later gaps and wild values are filled.
     y : ndarray of shape (cases, targets, horizon)
         NaN where nothing was observed.
     future : ndarray of shape (cases, features, horizon) or None
@@ -86,10 +88,16 @@ class Batch(NamedTuple):
     y: np.ndarray
     future: np.ndarray | None = None
 
+    def without_wild_targets(self, continued: Sequence[int] | None) -> "Batch":
+        """Put NaN for each target that is wild beside the history of the channel it continues."""
+        line = self.y if continued is None else np.dstack([self.X[:, list(continued)], self.y])
+        wild = find_wild(line)[..., -self.y.shape[2] :]
+        return self._replace(y=np.where(wild, np.nan, self.y)) if wild.any() else self
 
-def fill_inner_gaps(X: np.ndarray) -> np.ndarray:
-    """Fill gaps from their own window, but leave NaN before a channel's first value."""
-    filled = fill_gaps(X)
+
+def mend(X: np.ndarray) -> np.ndarray:
+    """Fill gaps and wild values from their own window, but leave NaN before a channel begins."""
+    filled = fill_gaps(np.where(wild, np.nan, X) if (wild := find_wild(X)).any() else X)
     if filled is not X:
         filled[np.logical_and.accumulate(np.isnan(X), axis=-1)] = np.nan
     return filled
@@ -161,7 +169,7 @@ class Windows:
         else:
             X = self.X[rows[:, None], channels]
         y = self.y[rows] if targets is None else self.y[rows[:, None], targets]
-        return Batch(fill_inner_gaps(X), y, None if self.future is None else self.future[rows])
+        return Batch(mend(X), y, None if self.future is None else self.future[rows])
 
     def take(self, positions: Positions) -> tuple[np.ndarray, np.ndarray]:
         """Return inputs with every gap filled, and targets with NaN where none was observed.

@@ -129,7 +129,8 @@ def differ_in_scale(windows: Windows, source: Source) -> bool:
 
 def stays_nonnegative(windows: Windows, continued: Sequence[int] | None) -> np.ndarray:
     """For each target, whether a history without negative values is followed by none."""
-    X, y, _ = windows.batch(spread(len(windows), max(16, HELD_VALUES // 4 // windows.X[0].size)))
+    rows = spread(len(windows), max(16, HELD_VALUES // 4 // windows.X[0].size))
+    X, y, _ = windows.batch(rows).without_wild_targets(continued)
     never = np.sum(y < 0, axis=(0, 2)) == 0
     if continued is None:
         return never

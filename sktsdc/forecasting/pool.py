@@ -94,9 +94,10 @@ class Pool:
         def scale(part: slice) -> tuple[Items, Tensor]:
             target = None
             if channels is None:
-                batch = windows.batch(positions[part])
+                batch = windows.batch(positions[part]).without_wild_targets(model.continued)
             else:
                 batch = windows.batch(positions[part], channels[part], targets[part, None])
+                batch = batch.without_wild_targets([0])
                 target = torch.from_numpy(targets[part]).to(device)
             x, y, future = (to_device(array, device) for array in batch)
             items = model.items(x, future, target)

@@ -23,7 +23,7 @@ from sktsdc.data import (
     read_weights,
 )
 from sktsdc.data.ids import align
-from sktsdc.data.windows import fill_inner_gaps
+from sktsdc.data.windows import mend
 from sktsdc.forecasting.conformal import quantile_positions
 from sktsdc.forecasting.fitting import Training, fit_model, new_model
 from sktsdc.forecasting.format_1 import migrate
@@ -264,7 +264,7 @@ class TSFEForecaster(RegressorMixin, SeriesEstimator):
         device, shape = self.net_.device, self.net_.module_.shape
 
         def work(part: slice) -> np.ndarray:
-            inputs = fill_inner_gaps(X[part]), None if future is None else future[part]
+            inputs = mend(X[part]), None if future is None else future[part]
             return forecast(*(to_device(each, device) for each in inputs)).cpu().numpy()
 
         parts = in_chunks(work, len(X), X[0].size + shape[0] * shape[1], device)

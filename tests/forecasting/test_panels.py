@@ -86,6 +86,32 @@ def test_a_wrong_value_in_one_column_changes_no_others_error():
     assert_allclose(model.predict(flawed[:272]), model.predict(frame[:272]), rtol=0.02)
 
 
+@pytest.mark.parametrize("value", [-9999, 1e12])
+@pytest.mark.parametrize("days", [[-1], [-20, -3], slice(-6, None)], ids=["last", "two", "outage"])
+def test_a_wild_value_in_the_lookback_gives_about_the_clean_forecast(value, days):
+    values = weekly(3, 100)
+    model, flawed = forecaster().fit(long(values)), values.copy()
+    flawed[0, days] = value
+    assert_allclose(model.predict(long(flawed))["y"], model.predict(long(values))["y"], rtol=0.1)
+
+
+def test_a_wild_value_in_the_held_out_rows_moves_neither_the_mean_nor_the_interval():
+    values = weekly(1, 150)
+    flawed = np.where(np.arange(150) == 135, -9999, values)
+    clean, found = (
+        [each["y"] for each in (model.predict(frame), *model.predict_interval(frame))]
+        for frame in (long(values), long(flawed))
+        for model in [forecaster(statistic="mean").fit(frame)]
+    )
+    assert_allclose(found, clean, rtol=0.03)
+
+
+def test_a_new_level_is_followed_however_far_it_is():
+    values = weekly(3, 100)
+    shifted = values * np.where(np.arange(100) < 86, 1, 100)
+    assert forecaster().fit(long(values)).predict(long(shifted))["y"].min() > 1000
+
+
 def test_a_cycle_that_began_in_the_newest_fifth_is_learnt():
     steps = np.arange(1012)
     values = np.random.default_rng(0).normal(50, 0.5, 1012) + 5 * np.sin(steps) * (steps > 810)
