@@ -1,4 +1,4 @@
-"""Learn from held-out errors how far a forecast's intervals have to reach."""
+"""Learn from held-out errors how far a forecast's intervals reach, and where its mean lies."""
 
 import math
 
@@ -153,6 +153,31 @@ def calibrate(model: ForecastModel, held: Pool, windows: Windows) -> None:
         buffer = sizes.get_buffer(name)
         buffer.copy_(torch.from_numpy(value).view_as(buffer))
     sizes.count.fill_(seen.sum())
+
+
+@torch.no_grad()
+def side_ratios(model: ForecastModel, held: Pool) -> torch.Tensor:
+    """The errors below the median and above it, over what the model expects them to be.
+
+    Forecasts of zero are left out, since their errors are of a kind of their own.
+    """
+    held = held.with_linear(model)
+    items, forecast = held.items, held.apply(model.median)
+    errors = held.y - forecast
+    # As in a total, but with every series at the same size.
+    weights = held.weights[:, None] * items.spread / (items.spread + items.level.abs())
+    weights = torch.where(errors.isnan() | (forecast <= items.lowest()), 0, weights)
+    found = torch.stack([-errors, errors]).nan_to_num().clamp_min(0)
+    expected = model.errors(items, forecast)[:2]
+    ratios = (found * weights).sum((1, 2)) / (expected * weights).sum((1, 2))
+    return ratios.nan_to_num(1).clamp(1 / LARGEST_RATIO, LARGEST_RATIO).float()
+
+
+@torch.no_grad()
+def rescale_mean(sizes: ErrorSizes, factors: torch.Tensor) -> None:
+    """Multiply the mean errors below and above a forecast, and leave the intervals as they are."""
+    sizes.weights[1, :2] += factors.log()  # Feature 1 is constant.
+    sizes.quantiles[:2] /= factors[:, None]
 
 
 def quantile_positions(sizes: ErrorSizes, coverages: np.ndarray, asked: str) -> list[int]:

@@ -11,7 +11,7 @@ import torch
 from sktsdc.data import Source, Windows, fit_scalers
 from sktsdc.data.frames.calendars import cycles_of
 from sktsdc.data.scanning import spread
-from sktsdc.forecasting.conformal import calibrate, separate_forecasts
+from sktsdc.forecasting.conformal import calibrate, rescale_mean, separate_forecasts, side_ratios
 from sktsdc.forecasting.linear import fit_linear
 from sktsdc.forecasting.pool import Pool, Residuals
 from sktsdc.nn.forecast_model import RECIPE, ForecastModel
@@ -187,9 +187,11 @@ def fit_model(
     calibrate(model, held, valid)
     if everything is not None:
         del pool
-        pool, _ = solved_on(everything)
-    if twice:
+        of_trial = side_ratios(model, held)
+        net = training.run(model, solved_on(everything)[0], held)
+        # The mean adds the trial's bias to the median. What has now been learnt would count twice.
+        rescale_mean(model.errors, side_ratios(model, held) / of_trial)
+    elif twice:
         net = training.run(model, pool, held)
-        if everything is None:
-            calibrate(model, held, valid)
+        calibrate(model, held, valid)
     return net

@@ -212,6 +212,20 @@ def test_the_median_of_rare_demand_is_zero_and_the_mean_adds_up(spares):
     assert mean.sum() == pytest.approx(actual.sum(), rel=0.1)
 
 
+def test_the_mean_does_not_add_again_what_the_final_model_has_learnt(monkeypatch):
+    """Promotions have lately grown stronger, so the trial forecasts them too low."""
+    rng = np.random.default_rng(0)
+    deal = rng.random((60, 111)) < 0.2
+    lift = np.where(deal, np.where(np.arange(111) < 70, 3, 6), 1)
+    past, X, actual = cut(long(100 * lift * rng.lognormal(0, 0.3, deal.shape), deal=deal))
+    model = forecaster(known="deal", statistic="mean")
+    assert model.fit(past).predict(X)["y"].sum() == pytest.approx(actual.sum(), rel=0.07)
+    bounds = [each["y"] for each in model.predict_interval(X)]
+    monkeypatch.setattr("sktsdc.forecasting.fitting.rescale_mean", lambda sizes, factors: None)
+    assert model.fit(past).predict(X)["y"].sum() > 1.1 * actual.sum()
+    assert_allclose([each["y"] for each in model.predict_interval(X)], bounds, rtol=1e-4)
+
+
 def test_an_update_keeps_the_zeros(spares):
     model, past, _ = spares
     updated = pickle.loads(pickle.dumps(model)).set_params(max_steps=4).partial_fit(past)
