@@ -207,7 +207,7 @@ class BaseCondenser(TransformerMixin, SeriesEstimator, auto_wrap_output_keys=Non
             data.source = earlier.condensed.source if earlier else data.source
             return data, task
         if earlier or self.task != "auto" or not describes_series(self, X, y, most=1):
-            return ForecastInput(self, X, y, weights, earlier, device), task
+            return ForecastInput(self, X, y, weights, earlier, device, groups), task
         data = CaseInput(X, y, weights, None, device, owner, groups, numeric=True)
         # The numbers could also be a forecast, so the set serves a forecaster too.
         horizon = data.new.targets.shape[1]

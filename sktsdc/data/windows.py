@@ -103,6 +103,14 @@ def mend(X: np.ndarray) -> np.ndarray:
     return filled
 
 
+def _some_groups(groups: np.ndarray, fraction: float) -> np.ndarray:
+    """Mark whole groups that hold about `fraction` of the rows, and none that holds most."""
+    names, sizes = np.unique(groups, return_counts=True)
+    order = np.random.default_rng(0).permutation(np.flatnonzero(2 * sizes <= len(groups)))
+    count = max(1, np.sum(sizes[order].cumsum() <= fraction * len(groups)))
+    return np.isin(groups, names[order[:count]])
+
+
 @dataclass(eq=False)
 class Windows:
     """Inputs and targets of a forecasting task, gathered only a batch at a time.
@@ -125,6 +133,8 @@ class Windows:
         `rows`, and the cases that reach over either end of their series.
     weights : ndarray or None
         For every case, the weight that the user gave it.
+    groups : ndarray of int or None
+        For every case, the subject or recording that the user named.
     """
 
     X: np.ndarray
@@ -137,6 +147,7 @@ class Windows:
     steps: np.ndarray | None = None
     all_rows: np.ndarray | None = None
     weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
     _found: dict[str, np.ndarray | None] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
@@ -259,13 +270,16 @@ class Windows:
         They are the last in time, of each series in a panel, and windows that hold any of their
         targets are left out of training. With `blank`, dated ones stay in, with NaN for those
         targets: a short series cannot spare them. Independent windows are held out by a fixed
-        pseudo-random choice. With fewer than `least` windows, or if too few would remain, the
-        result is ``(self, None)``.
+        pseudo-random choice, and so are whole `groups`, if there are any. With fewer than `least`
+        windows, or if too few would remain, the result is ``(self, None)``.
         """
         if len(self) < least or not fraction:
             return self, None
         y, groups = self.y, self.rows
         train = held = np.zeros(len(self), bool)
+        if self.groups is not None:
+            held = _some_groups(self.groups[self.rows], fraction)
+            return (self.subset(~held), self.subset(held)) if held.any() else (self, None)
         if self.panel is not None:
             age, length = self._ages()
             n_held = np.maximum(np.round(fraction * length), np.minimum(self.horizon, length // 2))

@@ -14,6 +14,7 @@ from sktsdc.data import (
     is_dated,
     read_collection,
     read_forecasting,
+    read_groups,
     read_scoring,
     read_weights,
     regularize,
@@ -43,11 +44,19 @@ class ForecastInput:
         weights: Any,
         earlier: Earlier | None,
         device: torch.device,
+        groups: Any = None,
     ):
         owner, self.device = type(condenser).__name__, device
+        if not (dated := is_dated(X, condenser.time_column)):
+            weights, groups = align(X, sample_weight=weights, groups=groups)
+        elif groups is not None:
+            raise ValueError(
+                "groups needs ready-made windows: of a dated frame, the end of every series is "
+                "held out. Leave groups out, and name the series in id_column."
+            )
         self.whole_layout = earlier.whole_layout if earlier else None
         may_cut = self.whole_layout is not None if earlier else condenser.lookback is None
-        if y is None and may_cut and not is_dated(X, condenser.time_column):
+        if y is None and may_cut and not dated:
             horizon = earlier.condensed.source.horizon if earlier else condenser.horizon
             X, y = self._cut(X, horizon, owner)
         self.old: Windows | None = None
@@ -63,8 +72,9 @@ class ForecastInput:
             raise ValueError(
                 "sample_weight needs ready-made windows, not a dated frame. See make_windows."
             )
+        self.windows = replace(self.windows, groups=read_groups(groups, len(self.windows.X)))
         if weights is not None:
-            weights = read_weights(align(X, sample_weight=weights)[0], len(self.windows.X))
+            weights = read_weights(weights, len(self.windows.X))
             self.windows = replace(self.windows, weights=weights)
             self.windows = self.windows.subset(self.windows.importance() > 0)
         self.everything = self.windows.with_edges()
@@ -107,7 +117,9 @@ class ForecastInput:
 
     def problem(self, budget: int, hold_out: bool) -> Problem:
         windows, fraction = self.windows, VALIDATION_FRACTION if hold_out else 0
-        if not self.taught:  # A window keeps its own targets, so they must not be held out.
+        # Without a teacher a window keeps its own targets, so they must not be held out.
+        # Nor may a held-out group lend the set a history, or teach its teacher.
+        if not self.taught or windows.groups is not None:
             train, valid = windows.split(fraction)
             train, valid = (train, valid) if len(train) > budget else (windows, None)
             return self._problem(Parts(train, valid), train, valid and _sample(valid), budget)
