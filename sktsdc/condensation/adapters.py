@@ -14,7 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 from sktsdc.base import SeriesEstimator
 from sktsdc.condensation.tasks.inputs import describes_series
 from sktsdc.condensation.timedc import TimeDCCondenser
-from sktsdc.data import Source, align, fill_gaps, read_collection, read_history, regularize
+from sktsdc.data import (
+    Source,
+    align,
+    fill_gaps,
+    read_collection,
+    read_history,
+    read_static,
+    regularize,
+)
 from sktsdc.data.windows import mend
 from sktsdc.ldt.estimator import CaseEstimator
 
@@ -34,14 +42,44 @@ def _as_plain(X: Any, source: Source, owner: str) -> Any:
     return pd.DataFrame(series[:, 0], columns=named) if named else layout.restore(series)
 
 
-def _plain_rows(condenser: Any, owner: str) -> tuple[Any, np.ndarray]:
-    """A fitted condenser's series and targets, for another library's model."""
+def _takes_table(estimator: Any) -> bool:
+    """Whether neither an estimator nor any part of it says that it reads series."""
+    parts = [estimator, *estimator.get_params().values()]
+    return not any(
+        # sktime's estimators have tags of their own.
+        hasattr(part, "get_class_tags")
+        or (isinstance(part, BaseEstimator) and get_tags(part).input_tags.three_d_array)
+        for part in parts
+    )
+
+
+def _as_table(series: np.ndarray, static: np.ndarray, condenser: Any) -> pd.DataFrame:
+    """The channels end to end, then the static features, with the set's mean for a missing one."""
+    layout = condenser.source_.layout
+    channels = layout.feature_names or range(layout.n_channels)
+    steps = [f"{channel}_{step}" for channel in channels for step in range(layout.length)]
+    usual = pd.DataFrame(condenser.static_condensed_).mean().fillna(0).to_numpy()
+    values = np.hstack([series.reshape(len(series), -1), np.where(np.isnan(static), usual, static)])
+    return pd.DataFrame(values, columns=[*steps, *layout.static_names])
+
+
+def _plain_rows(condenser: Any, owner: str, estimator: Any = None) -> tuple[Any, np.ndarray]:
+    """A fitted condenser's series and targets, for another library's ``estimator``, if known."""
     if condenser.source_.frame:
         raise ValueError(
             "Other libraries' models cannot read a dated frame. Cut it into X and y with "
             "make_windows, or use TSFEForecaster."
         )
-    return _as_plain(condenser.condensed_set_.X, condenser.source_, owner), condenser.y_condensed_
+    X = _as_plain(condenser.condensed_set_.X, condenser.source_, owner)
+    if names := [name for name, _ in condenser.source_.layout.static]:
+        if estimator is None or condenser.static_condensed_ is None or not _takes_table(estimator):
+            raise ValueError(
+                f"X has the static features {names}, which {owner} cannot pass on here. Only "
+                "TrainOnCondensed does, to this package's classifiers and regressors and to those "
+                "of flat tables, and not for forecasting. Use one of those, or drop the columns."
+            )
+        X = _as_table(X, condenser.static_condensed_, condenser)
+    return X, condenser.y_condensed_
 
 
 def task_of(estimator: Any, X: Any, y: Any, condenser: Any) -> str:
@@ -74,6 +112,8 @@ class TrainOnCondensed(MetaEstimatorMixin, BaseEstimator):
     """Fits any estimator on the condensed set, and predicts with it on data as it comes.
 
     Another library's model gets series of one length and without gaps, in `predict` as in `fit`.
+    With static features it gets a table: a column for each step of each channel, such as ``x_0``,
+    and then those. A model that reads series has no place for them, and is refused.
 
     Parameters
     ----------
@@ -112,7 +152,10 @@ class TrainOnCondensed(MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         if isinstance(self.estimator_, SeriesEstimator):
             return X
-        return _as_plain(X, self.condenser_.source_, type(self).__name__)
+        source = self.condenser_.source_
+        series = _as_plain(X, source, type(self).__name__)
+        static = read_static(X, source.layout)
+        return series if static is None else _as_table(series, static, self.condenser_)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Condense, with any weights and groups, and fit the estimator on the result."""
@@ -124,7 +167,7 @@ class TrainOnCondensed(MetaEstimatorMixin, BaseEstimator):
         elif y is None and condenser.whole_layout_:
             raise ValueError("TrainOnCondensed requires y to be passed, but the target y is None.")
         else:
-            estimator.fit(*_plain_rows(condenser, type(self).__name__))
+            estimator.fit(*_plain_rows(condenser, type(self).__name__, estimator))
         self.estimator_, self.condenser_ = estimator, condenser
         return self
 
@@ -143,6 +186,7 @@ class TrainOnCondensed(MetaEstimatorMixin, BaseEstimator):
     predict = _delegated("predict")
     predict_proba = _delegated("predict_proba")
     predict_interval = _delegated("predict_interval")
+    predict_quantiles = _delegated("predict_quantiles")
     decision_function = _delegated("decision_function")
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

@@ -13,7 +13,13 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from sktsdc import CondensingSampler, CoresetCondenser, TrainOnCondensed, TSFEForecaster
+from sktsdc import (
+    CondensingSampler,
+    CoresetCondenser,
+    SeriesFeatures,
+    TrainOnCondensed,
+    TSFEForecaster,
+)
 from sktsdc.datasets import make_forecasting_frame
 
 
@@ -81,6 +87,48 @@ def test_only_this_packages_forecaster_gets_a_dated_frame():
     assert model.predict(frame).index[0] == frame.index[-1] + pd.Timedelta(hours=1)
     with pytest.raises(ValueError, match="make_windows"):
         TrainOnCondensed(Ridge(), coreset()).fit(frame)
+
+
+def test_quantiles_come_from_the_estimator_that_has_them(tiny, futures):
+    X, y = futures(300)
+    model = TrainOnCondensed(TSFEForecaster(max_steps=1, depth=1), tiny()).fit(X, y)
+    assert_array_equal(model.predict_quantiles(X, [0.25, 0.75]), model.predict_interval(X, 0.5))
+    assert not hasattr(TrainOnCondensed(Ridge()), "predict_quantiles")
+
+
+@pytest.fixture
+def patients():
+    """The series are noise: only the static features tell the label."""
+    rng, y = np.random.default_rng(0), np.arange(80) % 2
+    channels = {name: list(rng.normal(0, 0.1, (80, 6))) for name in "ab"}
+    age = np.where(np.arange(80) % 7, y + 0.5, np.nan)
+    return pd.DataFrame(channels | {"age": age, "site": np.where(y, "Oslo", "Rome")}), y
+
+
+@pytest.mark.filterwarnings("ignore:n_series=")
+@pytest.mark.parametrize("n_series", [20, 99])
+def test_a_model_of_tables_gets_the_static_features_as_columns(patients, n_series):
+    X, y = patients
+    model = TrainOnCondensed(LogisticRegression(), coreset(n_series)).fit(X, y)
+    names = model.estimator_.feature_names_in_.tolist()
+    assert names[-4:] == ["b_5", "age", "site=Oslo", "site=Rome"]
+    assert model.score(X.iloc[:, ::-1], y) == 1
+    assert TrainOnCondensed(Ridge(), coreset(n_series)).fit(X, y + 0.5).score(X, y + 0.5) > 0.9
+    with pytest.raises(ValueError, match=r"lacks the static features \['site'\]"):
+        model.predict(X.drop(columns="site"))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        TrainOnCondensed(make_pipeline(SeriesFeatures(), LogisticRegression()), coreset()),
+        CondensingSampler(coreset()),
+    ],
+    ids=["series", "sampler"],
+)
+def test_static_features_that_cannot_be_passed_on_are_named(patients, model):
+    with pytest.raises(ValueError, match=r"static features \['age', 'site'\].*drop"):
+        getattr(model, "fit_resample", model.fit)(*patients)
 
 
 def test_the_sampler_shrinks_the_training_rows_in_imbalanced_learns_pipeline(tiny, waves):
