@@ -10,6 +10,7 @@ from sktsdc.data.containers import as_numbers, frame_values, holds_series, pad, 
 from sktsdc.data.frames.tables import is_dated, refuse_misread
 from sktsdc.data.gaps import fill_gaps, gap_lengths, observed_lengths, stretch
 from sktsdc.data.libraries import to_pandas
+from sktsdc.data.long_tables import refuse_long_table
 from sktsdc.data.scanning import blocks, by_chunks, check_values, view_stride
 from sktsdc.data.static import Static, encode_static, find_static, spread_constants
 
@@ -101,7 +102,9 @@ def read_collection(
         # Other labels, such as dates or years, may differ from one frame to the next.
         named = X.columns.inferred_type == "string" or set(X.columns) == set(range(X.shape[1]))
         columns = X.columns if named else None
-        X = frame_values(X, f"{owner} reads each row as one series")
+        frame, X = X, frame_values(X, f"{owner} reads each row as one series")
+        if layout is None:
+            refuse_long_table(frame, owner)
     given = as_numbers(pad(cases) if cases else X, ensure_2d=True)
     if layout is not None and columns is not None:
         given = given[:, _positions(columns, layout, owner)]
