@@ -48,11 +48,7 @@ def _find_starts(X: np.ndarray) -> np.ndarray | None:
         if steps >= X.shape[-1]:
             break
         heads = Heads(signal, rows, describe, steps)
-        hits = heads.inside(signal, probes).shape[1]
-        if (
-            hits >= EVIDENCE
-            and hits >= EVIDENCE * heads.inside(signal.backwards(), probes).shape[1]
-        ):
+        if heads.beats_chance(signal, probes, EVIDENCE, least=EVIDENCE):
             successor, distance = rows.copy(), np.zeros_like(rows)
             linked, successor[linked], distance[linked] = heads.inside(signal, rows)
             return lay_out(successor, distance, X.shape[-1])

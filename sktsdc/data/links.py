@@ -82,6 +82,14 @@ class Heads:
         described = self.describe(sliding_window_view(steps, self.width, axis=1))
         return described @ _hash_weights(described.shape[-1])
 
+    def beats_chance(self, signal: Signal, rows: np.ndarray, times: int, least: int) -> bool:
+        """Return whether at least `least` of `rows` are linked, and `times` as many as by chance.
+
+        Read backwards, a window matches only by chance.
+        """
+        hits = self.inside(signal, rows).shape[1]
+        return hits >= least and hits >= times * self.inside(signal.backwards(), rows).shape[1]
+
     def inside(self, signal: Signal, rows: np.ndarray) -> np.ndarray:
         """Return (3, links): a row, the first other row to begin inside it, and at which step."""
         links = [np.empty((3, 0), np.int64)]

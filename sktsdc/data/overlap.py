@@ -66,10 +66,8 @@ def _link(signals: list[Signal]) -> tuple[np.ndarray, np.ndarray]:
             break
         probe = rows[spread(len(rows), PROBE_ROWS * n_rows // len(sample))]
         heads = Heads(signal, sample, describe, width)
-        # Read backwards, a window matches only by chance.
-        hits, chance = (heads.inside(way, probe).shape[1] for way in (signal, signal.backwards()))
         sure = len(rows) < n_rows and describe is by_values and width >= SURE_STEPS
-        if hits >= max(EVIDENCE * chance, 1 if sure else EVIDENCE):
+        if heads.beats_chance(signal, probe, EVIDENCE, least=1 if sure else EVIDENCE):
             if len(sample) < n_rows:
                 heads = Heads(signal, everyone, describe, width)
             linked, successor[linked], distance[linked] = heads.inside(signal, rows)
