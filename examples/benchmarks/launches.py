@@ -16,7 +16,8 @@ from tests.support.simulated_gpu import KINDS, simulated
 
 LOOKBACK, HORIZON = 336, 96
 SHORT_LENGTH = 12  # the simulated device's chunks have to fit the host's memory
-STEPS = 20, 40  # both multiples of the steps between a condenser's costlier terms
+# Both are multiples of the steps between a condenser's costlier terms, and prepare alike.
+STEPS = 150, 200
 
 
 def _counted(call: Callable[..., Any], *args: Any) -> dict[str, Any]:

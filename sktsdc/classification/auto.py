@@ -44,7 +44,7 @@ class AutoLDTClassifier(Classifier, AutoLDT):
     optimizer, callbacks
         As in `LDTClassifier`. The callbacks see the final training only.
     n_jobs : int, optional
-        Candidates to train at once, through joblib. It does not change the result.
+        Stacks of candidates to train at once, through joblib. It does not change the result.
     class_weight : dict or "balanced", optional
         Weights by label, as in scikit-learn. Validation rows get them too.
     device : str, default="auto"

@@ -53,7 +53,7 @@ class LDTClassifier(NetClassifier, LDTEstimator):
         leaves the read-out's error as it was.
     curvature : float, optional
         The Gaussian kernel's share of the read-out: 0 is a linear ridge. By default it rises from
-        0 at 200 rows to 1 at 2,200.
+        0 at 200 rows to 1 at 2,200. A series with soft labels counts as four rows.
     penalty_weight : float, default=1.0
         Multiplies the ridge penalty that the read-out chooses for itself.
     difference_weight, spectrum_weight : float, default=1.0
@@ -64,7 +64,8 @@ class LDTClassifier(NetClassifier, LDTEstimator):
         and where in the series either happens.
     linear_share : float, optional
         The read-out's share of the output: 0 is the Transformer alone, 1 the read-out alone. By
-        default 0.8 beside fixed tokens and 0.65 beside learned ones; more if classes are very many.
+        default 0.8 beside fixed tokens and 0.65 beside learned ones; more if classes are very many,
+        and 0.92 on the soft labels of a condensed set.
     temperature : float, default=1.0
         Divides the output.
     max_steps : int, optional
@@ -92,7 +93,8 @@ class LDTClassifier(NetClassifier, LDTEstimator):
     loss_curve_ : list of float
         The Transformer's training loss in each tenth of its steps.
     net_ : skorch.NeuralNet
-        Its ``module_`` maps scaled series to logits, and its ``history`` is the Transformer's.
+        Its ``module_`` maps scaled series to logits, and its ``history`` is that of the last
+        stack of Transformers.
 
     Examples
     --------

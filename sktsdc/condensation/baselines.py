@@ -35,9 +35,9 @@ class GradientMatchingCondenser(OptimisingCondenser):
     """
 
     max_steps: int | None = 100
-    learning_rate: float = 0.005
+    learning_rate: float | None = 0.005
 
-    def _terms(self, problem: Problem, encoder: dict[str, int]) -> list[Term]:
+    def _terms(self, problem: Problem, encoder: dict[str, int], n_series: int) -> list[Term]:
         return [Term("gradient", 1.0, GradientMatching(problem, encoder))]
 
 
@@ -69,7 +69,7 @@ class TrajectoryMatchingCondenser(OptimisingCondenser):
     """
 
     max_steps: int | None = 60
-    learning_rate: float = 0.005
+    learning_rate: float | None = 0.005
     n_experts: int = 3
     unroll_steps: int = 4
     memory: Any = None
@@ -79,7 +79,7 @@ class TrajectoryMatchingCondenser(OptimisingCondenser):
         super()._check_settings()
         self._check_counts("n_experts", "unroll_steps")
 
-    def _terms(self, problem: Problem, encoder: dict[str, int]) -> list[Term]:
+    def _terms(self, problem: Problem, encoder: dict[str, int], n_series: int) -> list[Term]:
         buffer = expert_buffer(self, problem, encoder)
         matching = TrajectoryMatching(problem, encoder, buffer, self.unroll_steps, curriculum=False)
         return [trajectory_term(matching, 1.0, every=1)]

@@ -8,11 +8,10 @@ from sklearn.utils.extmath import softmax
 from torch import Tensor
 from torch.nn import functional as F
 
-from sktsdc.condensation.spans import LABEL_PENALTY
 from sktsdc.condensation.tasks.cases import CaseProblem
 from sktsdc.condensation.tasks.students import squared_distances
 from sktsdc.condensation.teacher import Kernel
-from sktsdc.nn.readout import best_sharpness, leave_one_out
+from sktsdc.nn.readout import LABEL_PENALTY, LABEL_SHARPNESS, best_sharpness, leave_one_out
 from sktsdc.training.runtime import next_seed
 
 TREES, TREE_VALUES = 50, 2**23  # a tree stores two values for each series and class
@@ -99,7 +98,7 @@ class Judge:
         return self.marks(student.scores(labels, solved=True))
 
     def blended(self, candidate: Candidate) -> Candidate:
-        """Draw solved labels towards the series' own, as far as that helps: few rows overfit."""
+        """Draw solved labels towards the series' own, as far as that helps, and calibrate them."""
         x, rows, labels, _ = candidate
         assert labels is not None
         student, own = self.student(x, rows, real=False), self.problem.y[rows]
@@ -113,7 +112,12 @@ class Judge:
             logits = scores * best_sharpness(scores, y, weights)
             return float(weights @ F.cross_entropy(logits, y, reduction="none"))
 
-        return Candidate(x, rows, own.lerp(labels, min(BLENDS, key=error)), student)
+        share = min(BLENDS, key=error)
+        labels = own.lerp(labels, share)
+        if not self.problem.numeric:
+            even, scores = 1 / y.shape[1], ends[0].lerp(ends[1], share)
+            labels = even + (labels - even) * best_sharpness(scores, y, weights) / LABEL_SHARPNESS
+        return Candidate(x, rows, labels, student)
 
     def taught(self, candidate: Candidate) -> np.ndarray:
         """The class shares that a read-out of the set acts as if it had been taught.
@@ -140,10 +144,11 @@ class Judge:
 
         problem, (x, rows, *_) = self.problem, candidate
         y, marks = problem.y[rows], [self.readout(candidate), self.readout(candidate, solved=False)]
-        flat = problem.uneven(
-            x, problem.levels(rows) if evened else problem.amplitudes[rows]
-        ).flatten(1)
-        real = problem.uneven(self.held.x, self.held.amplitudes).flatten(1)
+        amplitudes = problem.levels(rows) if evened else problem.amplitudes[rows]
+        flat, real = (
+            problem.uneven(series, problem.data.tensor(factors)).flatten(1)
+            for series, factors in ((x, amplitudes), (self.held.x, self.held.amplitudes))
+        )
         marks.append(self.marks(y[squared_distances(real.double(), flat.double()).argmin(1)]))
         count = max(1, min(TREES, TREE_VALUES // y.numel()))
         trees = ExtraTreesRegressor(count, max_features="sqrt", random_state=self.seed)

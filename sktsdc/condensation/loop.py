@@ -46,6 +46,8 @@ def optimise(
     rate = rates[0].clone()
     optimiser = torch.optim.Adam(parameters, rate, fused=True)
     gradients: dict[int, list[Tensor]] = {}
+    weights, lengths = rates.new_tensor([term.weight for term in terms]), rates.new_ones(len(terms))
+    reused = rates.new_tensor([term.every > 1 for term in terms], dtype=torch.bool)
     curves = torch.full((len(terms), steps), torch.nan, device=synthetic.x.device)
     checkpoints = set(np.linspace(0, steps, CHECKPOINTS + 1).astype(int).tolist())
     best, least = None, np.inf
@@ -71,15 +73,10 @@ def optimise(
                 )
                 # One unroll that blows up must not end the run.
                 gradients[i] = [part.nan_to_num(0, 0, 0) for part in found]
-        lead = gradients[0][0].norm()
-        weights = [
-            term.weight * (1 if term.every == 1 else lead / (gradients[i][0].norm() + 1e-12))
-            for i, term in enumerate(terms)
-        ]
-        for j, parameter in enumerate(parameters):
-            parameter.grad = weights[0] * gradients[0][j]
-            for i in range(1, len(terms)):
-                parameter.grad += weights[i] * gradients[i][j]
+                lengths[i] = gradients[i][0].norm() + 1e-12
+        factors = weights * (lengths[0] / lengths).where(reused, 1)
+        for parameter, *parts in zip(parameters, *gradients.values(), strict=True):
+            parameter.grad = torch.stack(parts, -1) @ factors
         rate.copy_(rates[step])
         optimiser.step()
     if best is None:

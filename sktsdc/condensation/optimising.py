@@ -21,6 +21,7 @@ from sktsdc.condensation.survey import Survey
 from sktsdc.condensation.synthetic import SyntheticSet, natural_basis
 from sktsdc.condensation.tasks.cases import CaseProblem
 from sktsdc.condensation.tasks.problem import Problem
+from sktsdc.condensation.tasks.students import Students
 from sktsdc.condensation.tasks.teachers import ForecastTeacher
 from sktsdc.condensation.tasks.texture import Texture
 from sktsdc.training.runtime import draw_seed, next_seed, seeded
@@ -32,10 +33,14 @@ POOL_SAY = 100  # in held-out rows
 # The students' kernels grow with the square of the set, and their solves with its cube.
 MAX_SERIES = 5000
 INITS = ("auto", "medoids", "random", "noise")
-# By default, larger sets of whole series take fewer steps, each of them longer, so that their size
-# changes the time little. Past MOVED_SERIES they take none: it cost more than it gained.
-MOST_STEPS, LEAST_STEPS, SERIES_STEPS, MOVED_SERIES = 250, 60, 15_000, 600
-STEP_POWER = 0.25
+# By default, larger sets of whole series take fewer steps, so that their size changes the time
+# little. A long or wide series counts once for every SERIES_VALUES that it holds.
+SERIES_VALUES = 512
+MOST_STEPS, LEAST_STEPS, SERIES_STEPS, WINDOW_STEPS = 500, 40, 45_000, 250
+SERIES_RATE, WINDOW_RATE = 0.05, 0.02
+# Past these, "auto" takes no step: only other libraries' models would gain, and condensing would
+# take longer than a fit on all the rows.
+AUTO_MOVED = 600
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -43,7 +48,7 @@ class OptimisingCondenser(BaseCondenser):
     """Starts from real rows or noise, and moves them to lower a subclass's `_terms`."""
 
     max_steps: int | None = None
-    learning_rate: float = 0.02
+    learning_rate: float | None = None
     init: str = "auto"
     movement: str = "natural"
     keep_best: bool = True
@@ -56,7 +61,7 @@ class OptimisingCondenser(BaseCondenser):
     def _check_settings(self) -> None:
         super()._check_settings()
         self._check_counts("max_steps", least=0, optional=True)
-        self._check_reals("learning_rate", closed="neither")
+        self._check_reals("learning_rate", closed="neither", optional=True)
         self._check_choice("init", INITS)
         self._check_choice("movement", ("natural", "free"))
 
@@ -75,19 +80,19 @@ class OptimisingCondenser(BaseCondenser):
         cached = getattr(self, "memory", None) is not None and self.random_state is None
         return draw_seed(0 if cached else self.random_state)
 
-    def _terms(self, problem: Problem, encoder: dict[str, int]) -> list[Term]:
+    def _terms(self, problem: Problem, encoder: dict[str, int], n_series: int) -> list[Term]:
         raise NotImplementedError
 
     def _teacher(self, problem: Problem, encoder: dict[str, int]) -> ForecastTeacher | None:
         return None
 
-    def _schedule(self, problem: Problem, n_series: int) -> tuple[int, float]:
-        """The number of steps, and their size."""
+    def _steps(self, problem: Problem, n_series: int) -> int:
         if self.max_steps is not None or not isinstance(problem, CaseProblem):
-            return MOST_STEPS if self.max_steps is None else self.max_steps, self.learning_rate
-        steps = min(MOST_STEPS, max(LEAST_STEPS, SERIES_STEPS // n_series))
-        rate = self.learning_rate * (MOST_STEPS / steps) ** STEP_POWER
-        return (steps if n_series <= MOVED_SERIES else 0), rate
+            return WINDOW_STEPS if self.max_steps is None else self.max_steps
+        if self.n_series == "auto" and n_series > AUTO_MOVED:
+            return 0
+        work = n_series * max(1, problem.x[0].numel() / SERIES_VALUES)
+        return min(MOST_STEPS, max(LEAST_STEPS, int(SERIES_STEPS / work)))
 
     def _start(self, problem: Problem, quotas: np.ndarray, survey: Survey | None) -> np.ndarray:
         """The rows of the pool that the series start as."""
@@ -107,11 +112,13 @@ class OptimisingCondenser(BaseCondenser):
                 problem.x[rows], problem.y[rows], None, self._teacher(problem, encoder)
             )
             return Result(problem.x[rows], real()[1].detach(), rows)
-        steps, rate = self._schedule(problem, int(quotas.sum()))
+        steps = self._steps(problem, int(quotas.sum()))
+        whole = isinstance(problem, CaseProblem)
+        rate = self.learning_rate or (SERIES_RATE if whole else WINDOW_RATE)
         # Each part has a seed of its own, so that leaving one out changes no other.
         seeds = [next_seed() for _ in range(5)]
         with seeded(seeds[0], problem.device):
-            terms = self._terms(problem, encoder) if steps else []
+            terms = self._terms(problem, encoder, int(quotas.sum())) if steps else []
         with seeded(seeds[1], problem.device):
             teacher = self._teacher(problem, encoder)
         with seeded(seeds[2], problem.device):
@@ -120,10 +127,11 @@ class OptimisingCondenser(BaseCondenser):
             x, basis, mobility = problem.x[rows], None, None
             if self.movement == "natural" and terms:
                 basis, mobility = natural_basis(problem.variations()), problem.mobility(x)
-                terms.append(_natural_term(problem, x))
+                if not isinstance(terms[0].loss, Students):  # Their trees see the texture.
+                    terms.append(_natural_term(problem, x))
             start = torch.randn_like(x) if self.init == "noise" else x
         # Windows are judged on the way, by their task loss; whole series by `_best`.
-        on_the_way = self.keep_best and not isinstance(problem, CaseProblem)
+        on_the_way = self.keep_best and not whole
         judge = partial(_held_error, problem, seeds[3]) if on_the_way else None
         with seeded(seeds[4], problem.device):
             synthetic = SyntheticSet(

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from sktsdc.nn.readout import gram
+from sktsdc.nn.readout import LABEL_PENALTY, LABEL_SHARPNESS, gram
 from sktsdc.training.runtime import one_thread
 
-LABEL_PENALTY = 0.02  # about what a student picks for labels that are free of noise
-MARGIN_ROUNDS = 6
+LOGIT_PENALTY = 0.03  # beside the log-loss summed over the rows
+ROUNDS = 25  # of conjugate gradients
 
 
 class Fit(NamedTuple):
@@ -24,7 +25,7 @@ class Fit(NamedTuple):
 
 
 class Span:
-    """Ridge regression of real rows among the functions that some series span.
+    """Ridge or logistic regression of real rows among the functions that some series span.
 
     ``across`` is the kernel ``(rows, series)``, and ``own`` that among the series.
     """
@@ -32,28 +33,63 @@ class Span:
     def __init__(self, across: Tensor, own: Tensor, y: Tensor, weights: Tensor, penalty: float):
         self.own, self.y, self.penalty = own, y, penalty
         self.middle, self.level = weights @ across / weights.sum(), weights @ y / weights.sum()
-        self.root = weights.sqrt()[:, None]
+        self.root = weights.sqrt().clamp_min(1e-6)[:, None]
         self.design = across.sub_(self.middle).mul_(self.root)
         self.products = gram(self.design.T).double()
         self.moments = (self.design.T @ ((y - self.level) * self.root)).double()
 
-    def fit(self, series: Tensor | slice, margin: bool) -> Fit:
-        """Solve for some of the series.
+    def fit(self, series: Tensor | slice, classes: bool) -> Fit:
+        """Solve for some of the series: by least squares, or for ``classes`` by the log-loss.
 
-        With ``margin``, class scores beyond 0 and 1 are no error, which leaves more of a small
-        span for the rows that are hard to tell apart.
+        Least squares would spend a small span on fitting the zeros and ones of easy rows.
         """
         design, own = self.design[:, series], self.own[series][:, series]
         normal = self.products[series][:, series] + self.penalty * own
         normal.diagonal().add_(1e-5 * normal.diagonal().mean() + 1e-6)
-        factor, targets = torch.linalg.cholesky_ex(normal).L, self.y
-        for _ in range(MARGIN_ROUNDS if margin else 1):
-            moments = design.T @ ((targets - self.level) * self.root)
-            dual = torch.cholesky_solve(moments.double(), factor).float()
-            scores = design @ dual / self.root.clamp_min(1e-12) + self.level
-            targets = torch.where(self.y > 0, scores.clamp_min(1), scores.clamp_max(0))
-        level = self.level - self.middle[series] @ dual
+        factor = torch.linalg.cholesky_ex(normal).L
+        if classes:
+            logits = self._logistic(design, own, factor)
+            dual, level = ((part - part.mean(-1, True)) / LABEL_SHARPNESS for part in logits)
+            level = level + 1 / len(level)
+        else:
+            dual, level = torch.cholesky_solve(self.moments[series], factor).float(), self.level
+        scores = design @ dual / self.root + level
+        level = level - self.middle[series] @ dual
         return Fit(dual, level, scores, own @ dual + LABEL_PENALTY * dual + level)
+
+    def _logistic(self, design: Tensor, own: Tensor, factor: Tensor) -> tuple[Tensor, Tensor]:
+        """The dual weights and the level, by conjugate gradients that ``factor`` preconditions.
+
+        Unlike torch's L-BFGS, it never waits for the device. The classes come first in memory,
+        where a softmax over a few of them is fast.
+        """
+        root, y, factor = self.root.T, self.y.T.contiguous(), factor.float()
+        weights, level = root.square(), self.level.clamp_min(1e-9).log()
+        logits = level[:, None].repeat(1, len(design))
+        solution = torch.cat([design.new_zeros(len(y), len(own)), level[:, None]], 1)
+        own = F.pad(LOGIT_PENALTY * own, (0, 1, 0, 1))  # The last column is the level.
+        factor = torch.block_diag(factor, root.norm())
+        direction = before = torch.zeros_like(solution)
+        size = solution.new_ones(())
+        for _ in range(ROUNDS):
+            shares = logits.softmax(0)
+            errors = (shares - y).mul_(root)
+            gradient = torch.cat([errors @ design, errors @ root.T], 1) + solution @ own
+            scaled = torch.cholesky_solve(gradient.T, factor).T
+            memory = ((gradient - before) * scaled).sum().clamp_min(0) / size
+            direction, before = memory * direction - scaled, gradient
+            size = (gradient * scaled).sum() + 1e-20
+            change = (direction[:, :-1] @ design.T).div_(root).add_(direction[:, -1:])
+            # Newton's step along the direction, damped as far as the curvature may change on it.
+            apart = (change - (shares * change).sum(0)).abs_()
+            bends = (apart.square() * shares).mul_(weights)
+            bend = bends.sum() + (direction @ own * direction).sum() + 1e-20
+            reach = (bends * apart).sum() / bend + 1e-6
+            newton = -(gradient * direction).sum() / bend
+            step = newton.sign() * torch.log1p(newton.abs() * reach) / reach
+            solution += step * direction
+            logits += step * change
+        return solution[:, :-1].T, solution[:, -1]
 
 
 class _OwnLabels:

@@ -1,4 +1,4 @@
-"""A ridge of all the rows, which chooses the series to start from and solves their labels."""
+"""A model of all the rows, which chooses the series to start from and solves their labels."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sktsdc.condensation.spans import Fit, Span, greedy
 from sktsdc.condensation.tasks.cases import CaseProblem
-from sktsdc.condensation.tasks.features import Description
+from sktsdc.condensation.tasks.description import Description
 from sktsdc.ldt.settings import default_curvature
 from sktsdc.nn.readout import TUNING_ROWS, gram, mixed_kernel, radial, sample_columns
 from sktsdc.training.runtime import chunk_rows, threads_for
@@ -30,7 +30,8 @@ class Kernel:
         self, problem: CaseProblem, x: Tensor, rows: Any, description: Description | None = None
     ):
         x, facts, self.problem = problem.prepare(x), problem.facts[rows], problem
-        self.curvature = 0.0 if description else default_curvature(len(x), problem.numeric)
+        curvature = default_curvature(len(x), problem.numeric, solved=True)
+        self.curvature = 0.0 if description else curvature
         if description is None:
             some = torch.randperm(len(x), device=x.device)[:TUNING_ROWS]
             targets = problem.y[rows][some]
@@ -55,7 +56,7 @@ class Kernel:
         return result
 
     def span(self, rows: Tensor | slice, weights: Tensor) -> Span:
-        """The ridge of some rows of the pool."""
+        """The regression of some rows of the pool on the series."""
         problem = self.problem
         penalty = max(LEAST_PENALTY, problem.description.scaling.penalty)
         across = self.across(problem.x[rows], problem.facts[rows])
@@ -73,13 +74,13 @@ class Teacher:
     """A thin copy of the LDT's read-out, fitted to a sample that suits sets of ``most`` series."""
 
     def __init__(self, problem: CaseProblem, most: int):
-        self.problem, self.margin = problem, not problem.numeric
+        self.problem, self.classes = problem, not problem.numeric
         rows, weights = problem.sample(max(ROWS, 4 * most))
         odds = weights.masked_fill(problem.firsts[rows], 1e20)
         among = rows[sample_columns(odds, max(CANDIDATES, 3 * most // 2))[0]]
         self.kernel = Kernel(problem, problem.x[among], among, problem.description)
         self.among, self.span = among.cpu().numpy(), self.kernel.span(rows, weights)
-        self.whole = self.span.fit(slice(None), margin=False)
+        self.whole = self.span.fit(slice(None), self.classes)
 
     def choose(self, wanted: np.ndarray) -> np.ndarray:
         """Rows of the pool, from the one that a student needs most. Each leading part is a set."""
@@ -95,7 +96,7 @@ class Teacher:
 
     def fit(self, rows: np.ndarray) -> Fit:
         """The solution for some of the rows that it chose."""
-        return self.span.fit(self.problem.data.tensor(self.among.searchsorted(rows)), self.margin)
+        return self.span.fit(self.problem.data.tensor(self.among.searchsorted(rows)), self.classes)
 
     def disagreement(self, fit: Fit) -> float:
         """The mean share of a class's rows that ``fit`` labels otherwise, or that of variance."""

@@ -69,15 +69,17 @@ class TimeDCCondenser(OptimisingCondenser):
         the paper that of a TSFE which trains on the set.
     curriculum : bool, default=True
         Match experts from similar to dissimilar, not in a random order.
-    match_every : int, default=20
+    match_every : int, default=25
         Steps between uses of the matching terms, which cost far more than the task loss. Above 1,
         their gradients are reused in between, and their weights are lengths relative to the task
         loss's gradient. At 1 the loss is the plain weighted sum.
     max_steps : int, optional
-        Steps of moving the series. By default 250, falling to 60 for larger sets of whole series.
-        Over 600 series, or 384 windows of a dated frame, are by default not moved at all: they
-        stay real rows, and only their labels or targets are worked out.
-    learning_rate : float, default=0.02
+        Steps of moving the series. By default 500 for whole series, falling to 40 for many or long
+        ones, and 250 for windows. Over 600 series that ``n_series="auto"`` chose, or over 384
+        windows of a dated frame, are by default not moved at all: they stay real rows, and only
+        their labels or targets are worked out.
+    learning_rate : float, optional
+        By default 0.05 for whole series, and 0.02 for windows.
     init : {"auto", "medoids", "random", "noise"}, default="auto"
         What the series start as. "auto" takes the rows that a teacher of all the data needs
         most, and medoids for forecasting.
@@ -89,7 +91,7 @@ class TimeDCCondenser(OptimisingCondenser):
     teacher_steps : int, default=600
         Training steps of each network that writes the forecast targets. 0 means no teachers.
     soft_labels : bool, default=True
-        Add labels that are solved so that a ridge on the set comes close to one on all the rows.
+        Add labels that are solved so that a ridge on the set comes close to a model of all rows.
         This package's classifiers and regressors train on them.
     scoring_sample : bool, default=True
         Let `fit_transform` hand on up to 512 held-out real rows, for the next step's search,
@@ -140,7 +142,7 @@ class TimeDCCondenser(OptimisingCondenser):
     trajectory_weight: float = 0.3
     task_loss: str = "closed_form"
     curriculum: bool = True
-    match_every: int = 20
+    match_every: int = 25
     teacher_steps: int = 600
     soft_labels: bool = True
     scoring_sample: bool = True
@@ -159,7 +161,7 @@ class TimeDCCondenser(OptimisingCondenser):
     def _holds_out(self) -> bool:
         return self.keep_best or self.scoring_sample
 
-    def _terms(self, problem: Problem, encoder: dict[str, int]) -> list[Term]:
+    def _terms(self, problem: Problem, encoder: dict[str, int], n_series: int) -> list[Term]:
         terms = []
         if self.frequency_weight or self.trajectory_weight:
             buffer = expert_buffer(self, problem, encoder)
@@ -173,7 +175,10 @@ class TimeDCCondenser(OptimisingCondenser):
         if self.task_loss == "own":
             task = OwnLoss(problem, encoder, self.frequency_weight)
         elif isinstance(problem, CaseProblem):
-            task = Students(problem)
+            # They stand for other libraries' models, which cannot shift to the real priors later.
+            real = problem.data.tensor(problem.weights)
+            odds = problem.aims if self.allocation == "balanced" else real
+            task = Students(problem, n_series, self._steps(problem, n_series), odds)
         return [term for term in (Term("task", self.task_weight, task), *terms) if term.weight]
 
     def _teacher(self, problem: Problem, encoder: dict[str, int]) -> ForecastTeacher | None:

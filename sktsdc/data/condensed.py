@@ -33,8 +33,8 @@ class CondensedSet:
         A fingerprint of the original `y`.
     soft_labels : ndarray of shape (series, classes or targets) or None
         Targets from which a ridge learns more than from `y`. For classes they are scores on the
-        scale of one-hot labels, in the order of ``np.unique(y)``, and may leave 0 to 1. For
-        regression they are in the units of `y`.
+        scale of one-hot labels, in the order of ``np.unique(y)``, and may leave 0 to 1: ten times
+        them are logits. For regression they are in the units of `y`.
     priors : ndarray of shape (classes,) or None
         Each class's share of the original data.
     balance : ndarray of shape (classes,) or None

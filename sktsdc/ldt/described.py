@@ -123,12 +123,15 @@ class Described:
             rows = rows[np.isin(classes, classes[first[: readout.TUNING_ROWS // CLASS_ROWS]])]
         index = data.tensor(rows[: readout.TUNING_ROWS])
         flat = self.features(index)
-        missed = data.targets[index] - self.model.readout.scores(flat)
+        # Solved labels hold for the condenser's kernel, which it tuned on the plain ones.
+        targets = data.own_targets if data.solved else data.targets
+        missed = targets[index] - self.model.readout.scores(flat)
         pooled = flat[:, : features.width].reshape(len(flat), -1, 3, features.size)
         weights = data.tensor(data.weights)[index]
-        return readout.tune_scaling(
+        scaling = readout.tune_scaling(
             pooled, flat[:, features.width :], missed, weights, features.bands
         )
+        return scaling._replace(penalty=readout.LABEL_PENALTY) if data.solved else scaling
 
 
 def _room_for_tokens(data: Cases, model: LDTModel) -> Tensor:

@@ -32,6 +32,7 @@ MOST_KERNELS, THIN_KERNELS = 256, 32  # of a scale. Many rows gain next to nothi
 TRANSFORMER_SHARPNESS = 1.6
 # The Transformer's share: on fixed tokens, on learned ones, and for an average of several.
 FIXED_SHARE, LEARNED_SHARE, ENSEMBLE_SHARE = 0.2, 0.35, 0.4
+SOLVED_SHARE = 0.08  # beside a read-out whose labels were solved for it
 CLASS_DRAWS = 40  # rows of each class that it has to see to earn that share
 FIXED_TOKENS = ("convolution", "both")
 
@@ -98,6 +99,7 @@ def solve_readout(plan: Any, described: Described) -> Any:
             trust = 4 * check.unexplained * (1 - check.unexplained)
         share = ENSEMBLE_SHARE if plan.n_networks > 1 else LEARNED_SHARE
         share = FIXED_SHARE if plan.embedding == "convolution" else share
+        share = SOLVED_SHARE if data.solved else share
         found["linear_share"] = round(1 - max(0.01, share * trust), 2)
     return replace(plan, **{n: value for n, value in found.items() if getattr(plan, n) is None})
 

@@ -65,10 +65,8 @@ def _read_condensed(estimator: Any, condensed: CondensedSet, layout: Layout) -> 
 
     data = read(condensed.unevened(), condensed.y, condensed.static)
     data.normalize = condensed.amplitudes is not None or None
-    if data.values is None:
-        data.soft_labels = condensed.soft_labels
-    elif condensed.soft_labels is not None:
-        data.values = condensed.soft_labels.reshape(data.values.shape)
+    if condensed.soft_labels is not None:
+        data.soft_labels, data.solved = condensed.soft_labels.reshape(len(condensed), -1), True
     if condensed.priors is None:
         data.weigh_classes(class_weight)
     else:

@@ -4,11 +4,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional as F
 
 from sktsdc.ldt.examples import Examples
-from sktsdc.ldt.readouts import probabilities
 from sktsdc.nn.features import SEGMENTS
 from sktsdc.nn.layers import Strength
 from sktsdc.training.batches import Rows
@@ -40,8 +39,7 @@ def sampler(examples: Examples, rows: np.ndarray | list[np.ndarray], mixup: Stre
     if isinstance(rows, list):
         weights = np.stack([weights * np.bincount(own, minlength=len(weights)) for own in rows])
         rows = np.flatnonzero(weights.any(0))
-    targets: Tensor = data.targets if data.soft_labels is None else probabilities(data.targets)
-    return Rows(examples, targets, data.tensor(weights), data.tensor(rows), mixup)
+    return Rows(examples, data.answers, data.tensor(weights), data.tensor(rows), mixup)
 
 
 def stack_size(plan: Any, data: Cases) -> int:

@@ -19,6 +19,7 @@ AUGMENTATIONS = {"shift": (0.12, 0.06, 0.02), "rescale": (0.2, 0.1, 0.03)}
 HARM = 0.1
 LEAST_ERROR = 0.2  # of the targets' variance; an easy task has that much to spare
 PROBE_ROWS = 256
+SOLVED_COLUMNS = 6144  # for the Gaussian kernel: solved labels suffer from its sampling error
 THREADED_ROWS = 1000  # from here on, the products are worth sharing among threads
 # The read-out is tuned on the rows that check it, which explains about this many rows' worth of
 # pure noise. Predictions of numbers shrink by as much, as in James and Stein's estimator.
@@ -57,13 +58,7 @@ def calibration(scores: Tensor, targets: Tensor, weights: Tensor, numeric: bool)
         fit, size, total = (weights @ (a * b).sum(1) + 1e-12 for a, b in pairs)
         evidence = -len(scores) * torch.log1p(-(fit / size * fit / total).clamp(1e-9, 1 - 1e-6))
         return (fit / size).clamp(0, 1) * (1 - TUNED / evidence).clamp_min(0)
-    return best_sharpness(scores, probabilities(targets), weights)
-
-
-def probabilities(labels: Tensor) -> Tensor:
-    """Soft labels, which may be any real scores, as class probabilities."""
-    positive = labels.clamp_min(0) + 1e-9
-    return positive / positive.sum(1, keepdim=True)
+    return best_sharpness(scores, targets, weights)
 
 
 @dataclass
@@ -91,10 +86,14 @@ def fit_readout(
             reweighed(scaling, plan, features),
             curvature=0.0 if readout.weight.any() or readout.radial else float(plan.curvature),
             n_basis=round(ridge.BASIS_ROWS * max(1.0, plan.effort)),
+            n_columns=SOLVED_COLUMNS if data.solved else None,
             chunk=described.chunk,
         )
     targets, weights = data.targets[checked], weights[checked]
-    readout.sharpness = calibration(scores, targets, weights, numeric)
+    if data.solved:  # Such labels are a model's predictions, and calibrated already.
+        readout.sharpness = scores.new_full((), 1.0 if numeric else ridge.LABEL_SHARPNESS)
+    else:
+        readout.sharpness = calibration(scores, targets, weights, numeric)
     spread = weights @ (targets - weights @ targets / weights.sum()).square().sum(1)
     error = weights @ (targets - (readout.sharpness if numeric else 1) * scores).square().sum(1)
     return Check(checked, scores, float((error / (spread + 1e-12)).clamp_max(1)))

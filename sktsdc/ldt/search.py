@@ -39,8 +39,8 @@ SAMPLE_ROWS = 600  # on each side of the split that read-outs are compared on
 POPULATION, GENERATIONS = 8, 8  # of read-outs, at most
 GENERATION_ROWS = 50  # scored rows for each generation that they can support
 CANDIDATE_ROWS, MOST_CANDIDATES = 100, 6  # likewise, for Transformers
-# Standard errors by which a read-out has to win if it was fitted on a mere sample of the rows, or
-# predicts numbers, where a few rows can hold most of the error.
+# Standard errors by which a read-out has to win if it was fitted on a mere sample of the rows, on
+# labels that were solved for the default, or on numbers, where a few rows hold most of the error.
 CAUTIOUS_ERRORS = 2
 # Of the time that is left, under max_seconds.
 READOUT_TIME, CANDIDATE_TIME, FINAL_TIME = 0.15, 0.35, 0.8
@@ -175,7 +175,8 @@ class Search:
             deadline=self._deadline(READOUT_TIME),
             strategy=self.auto.strategy,
         )
-        winner = arena.winner(trials, space, CAUTIOUS_ERRORS * (sampled or data.values is not None))
+        cautious = sampled or data.solved or data.values is not None
+        winner = arena.winner(trials, space, CAUTIOUS_ERRORS * cautious)
         for trial in trials:
             trial.params = start | trial.params
         return Stage(trials, winner)

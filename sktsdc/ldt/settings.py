@@ -23,6 +23,7 @@ WEIGHTS = (
     "position_weight",
 )
 STRAIGHT_ROWS = 200  # up to these, the read-out is linear by default
+SOLVED_ROWS = 4  # that a series with solved labels counts for
 LEAST_CURVATURE = 0.4  # for numbers, which a linear read-out throws far off on unusual series
 
 
@@ -94,8 +95,9 @@ def is_large(data: Cases) -> bool:
     return len(data.rows) > readout.BASIS_ROWS
 
 
-def default_curvature(n_rows: int, numeric: bool) -> float:
+def default_curvature(n_rows: int, numeric: bool, solved: bool) -> float:
     """The Gaussian kernel's share in the read-out, which grows with the rows."""
+    n_rows *= SOLVED_ROWS if solved else 1
     return round(min(1.0, max(LEAST_CURVATURE * numeric, (n_rows - STRAIGHT_ROWS) / 2000)), 2)
 
 
@@ -109,7 +111,7 @@ def for_data(settings: LDTSettings, data: Cases, embedding: str | None = None) -
     )
     if n_rows <= readout.BASIS_ROWS:
         defaults["batch_size"] = FIXED["batch_size"]
-    defaults["curvature"] = default_curvature(n_rows, data.values is not None)
+    defaults["curvature"] = default_curvature(n_rows, data.values is not None, data.solved)
     defaults["n_networks"] = max(1, round(settings.effort**1.5))
     unset = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
     return replace(settings, embedding=embedding, **unset)

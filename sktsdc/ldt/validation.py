@@ -14,7 +14,6 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 from torch import Tensor
 
 from sktsdc.data import Scaler
-from sktsdc.ldt.readouts import probabilities
 from sktsdc.nn.ldt_model import blend
 from sktsdc.training.batches import by_weight
 from sktsdc.training.cases import Cases
@@ -223,7 +222,7 @@ class ClassJudge(Judge):
 
 def make_judge(held: Cases, rows: np.ndarray, scoring: Any, offset: np.ndarray | None) -> Judge:
     """The judge of some rows of ``held``."""
-    targets, groups = held.targets.cpu()[rows], held.split_groups
+    targets, groups = held.answers.cpu()[rows], held.split_groups
     own = dict[str, Any](weights=held.weights[rows], scoring=scoring)
     if groups is not None and len(names := np.unique(groups[rows])) > 1:
         own["groups"] = np.searchsorted(names, groups[rows])
@@ -231,4 +230,4 @@ def make_judge(held: Cases, rows: np.ndarray, scoring: Any, offset: np.ndarray |
         return ValueJudge(targets=targets, scaler=held.target_scaler, ndim=held.target_ndim, **own)
     if offset is not None:
         own["offset"] = torch.tensor(offset, dtype=torch.float32)
-    return ClassJudge(targets=probabilities(targets), classes=held.classes, **own).workable()
+    return ClassJudge(targets=targets, classes=held.classes, **own).workable()

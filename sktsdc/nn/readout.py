@@ -19,6 +19,9 @@ FACT_SHARE = 0.1  # of all facts together, before tuning
 PRIOR = 0.4  # holds the tuned log shares near their start when rows are few
 GRAM_ROWS = 512
 CHECKED_ROWS = 512  # whose leave-one-out scores calibrate a projected solution
+# What the condenser that solves labels and the read-out that learns them agree on: the penalty,
+# and the factor from class scores to logits.
+LABEL_PENALTY, LABEL_SHARPNESS = 0.02, 10.0
 JITTER = 1e-5  # above the rounding of float32 sums, so that equal rows leave a solvable system
 
 
@@ -32,11 +35,13 @@ def gram(rows: Tensor) -> Tensor:
     return result
 
 
-def leave_one_out(kernel: Tensor, noise: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+def leave_one_out(
+    kernel: Tensor, noise: Tensor, targets: Tensor, dtype: torch.dtype = torch.float64
+) -> tuple[Tensor, Tensor]:
     """Kernel ridge with a penalty for each row: its dual weights and leave-one-out residuals."""
     # The penalty makes it invertible, and `inv` would wait for the device to confirm that.
-    inverse = torch.linalg.inv_ex(kernel.double() + noise.diag_embed()).inverse
-    dual = inverse @ targets.double()
+    inverse = torch.linalg.inv_ex(kernel.to(dtype) + noise.diag_embed()).inverse
+    dual = inverse @ targets.to(dtype)
     return dual.float(), (dual / inverse.diagonal(dim1=-2, dim2=-1)[..., None]).float()
 
 
@@ -146,12 +151,13 @@ def mixed_kernel(linear: Tensor, gaussian: Tensor, curvature: Tensor | float) ->
 def best_sharpness(
     scores: Tensor, targets: Tensor, weights: Tensor, offset: Tensor | float = 0.0
 ) -> Tensor:
-    """The factor that turns held-out ridge scores into logits of least log-loss."""
+    """The factor that turns held-out ``(..., rows, classes)`` scores into logits of least loss."""
     grid = torch.logspace(0.3, 2.0, 35, device=scores.device)
     # One row's worth of doubt, or a faultless small sample would ask for certainty.
     targets = torch.lerp(targets, torch.ones_like(targets) / targets.shape[1], 1 / len(targets))
-    losses = -(F.log_softmax(grid[:, None, None] * scores + offset, 2) * targets).sum(2) @ weights
-    return grid.take(losses.argmin())  # Indexing would wait for the device.
+    logits = grid[:, None, None] * scores[..., None, :, :] + offset
+    losses = -(logits.log_softmax(-1) * targets).sum(-1) @ weights
+    return grid.take(losses.argmin(-1))  # Indexing would wait for the device.
 
 
 class RadialPart(nn.Module):
@@ -231,6 +237,7 @@ class Readout(nn.Module):
         *,
         curvature: float = 0.0,
         n_basis: int | None = None,
+        n_columns: int | None = None,
         chunk: int = 512,
     ) -> tuple[Tensor, Tensor]:
         """Add the ridge solution for what the present weights miss; a second call updates.
@@ -243,7 +250,7 @@ class Readout(nn.Module):
         """
         n_basis, weights = n_basis or BASIS_ROWS, weights / weights[rows].mean()
         first = rows[:n_basis]
-        columns, boost = sample_columns(scaling.variance, COLUMNS)
+        columns, boost = sample_columns(scaling.variance, n_columns or COLUMNS)
         centre, scale = scaling.centre[columns], scaling.scale[columns] * boost
         whole = len(rows) <= min(n_basis, BASIS_ROWS)  # The linear kernel reads every feature.
 

@@ -26,6 +26,7 @@ from sktsdc.data.gaps import observed_lengths
 from sktsdc.data.scaling import CONSTANT
 from sktsdc.data.scanning import by_chunks, spread
 from sktsdc.nn.preparation import Batch, Preparation, is_heavy_tailed, summary_widths
+from sktsdc.nn.readout import LABEL_SHARPNESS
 from sktsdc.training.batches import ScaledSeries, Stacked
 
 STRATA = 8  # of a numeric target, which stand in for classes wherever rows are sampled
@@ -93,8 +94,10 @@ class Cases:
         classes are a few ranges of the first target.
     static : ndarray of shape (cases, n)
         See `case_features`; ``n`` may be 0.
-    soft_labels : ndarray of shape (cases, classes) or None
-        Scores on the scale of one-hot labels, which replace those as the targets.
+    soft_labels : ndarray of shape (cases, classes or targets) or None
+        They replace the labels or the ``values`` as the targets.
+    solved : bool
+        Whether a condenser solved them for just these rows. If not, they are probabilities.
     values : ndarray of shape (cases, targets) or None
         Numeric targets in their own units, with their ``target_scaler`` and the axes they came in.
     groups : ndarray of shape (cases,) or None
@@ -112,6 +115,7 @@ class Cases:
     device: torch.device
     static: np.ndarray
     soft_labels: np.ndarray | None = None
+    solved: bool = False
     values: np.ndarray | None = None
     target_scaler: Scaler | None = None
     target_ndim: int = 1
@@ -154,12 +158,25 @@ class Cases:
 
     @cached_property
     def targets(self) -> Tensor:
-        """``(cases, outputs)``: one-hot or soft labels, or standardised numbers."""
-        if self.values is not None and self.target_scaler is not None:
-            return self.tensor(self.target_scaler.transform(self.values[..., None])[..., 0])
-        if self.soft_labels is not None:
-            return self.tensor(self.soft_labels)
+        """``(cases, outputs)``: the `own_targets`, or any soft labels on their scale."""
+        return self.own_targets if self.soft_labels is None else self._scaled(self.soft_labels)
+
+    @cached_property
+    def own_targets(self) -> Tensor:
+        """One-hot labels, or standardised numbers."""
+        if self.values is not None:
+            return self._scaled(self.values)
         return F.one_hot(self.tensor(self.codes).long(), len(self.classes)).float()
+
+    @property
+    def answers(self) -> Tensor:
+        """The `targets`, with those of classes as probabilities."""
+        scores = self.solved and self.values is None
+        return (LABEL_SHARPNESS * self.targets).softmax(1) if scores else self.targets
+
+    def _scaled(self, targets: np.ndarray) -> Tensor:
+        scaler = self.target_scaler
+        return self.tensor(scaler.transform(targets[..., None])[..., 0] if scaler else targets)
 
     @property
     def logit_offset(self) -> Tensor:
@@ -257,14 +274,16 @@ class Cases:
     def joined(self, other: "Cases", weight: float) -> "Cases":
         """These rows, then those of ``other`` with ``weight`` times these rows' total weight."""
         parts, own = [self, other], dict[str, Any](groups=None, offset=None, sample=None)
-        if self.values is not None and other.values is not None:
-            own["values"] = np.concatenate([self.values, other.values])
+        own |= {"soft_labels": None, "solved": False}
+        if self.values is not None:
+            numbers: Any = [p.values if p.soft_labels is None else p.soft_labels for p in parts]
+            own["values"] = np.vstack(numbers)
             own["classes"], own["codes"] = np.unique(_strata(own["values"]), return_inverse=True)
         else:
             own["classes"] = merge_classes(self.classes, other.classes)
             parts = [part.relabelled(own["classes"]) for part in parts]
             own["codes"] = np.concatenate([part.codes for part in parts])
-            own["soft_labels"] = np.concatenate([part.targets.cpu().numpy() for part in parts])
+            own["soft_labels"] = np.concatenate([part.answers.cpu().numpy() for part in parts])
         static = np.full((len(self.X) + len(other.X), self.static.shape[1]), np.nan)
         static[: len(self.X)] = self.static
         static[len(self.X) :, : other.static.shape[1]] = other.static[:, : static.shape[1]]
@@ -290,7 +309,7 @@ class Cases:
             offset = np.zeros(len(classes))
             offset[positions] = self.offset
         if self.soft_labels is not None:
-            soft = np.zeros((len(self.X), len(classes)))
+            soft = np.full((len(self.X), len(classes)), self.soft_labels.min(initial=0))
             soft[:, positions] = self.soft_labels
         sample = self.sample and self.sample.relabelled(classes)
         own = dict[str, Any](soft_labels=soft, offset=offset, sample=sample)

@@ -152,7 +152,7 @@ def test_heavy_tailed_amplitudes_are_evened_for_other_models_and_kept_for_ours(
     condensed = condenser.fit_transform(X[:200], y[:200])
     sizes = np.linalg.norm(condensed.X, axis=(1, 2)).reshape(4, 3)  # A row for each class.
     assert_allclose(sizes / sizes[0], 1, rtol=1e-3)
-    assert_allclose(np.log(sizes[0] / sizes[0, 0]), [0, -2, 2], atol=0.3)
+    assert_allclose(np.log(sizes[0] / sizes[0, 0]), [0, -2.6, 2.6], atol=0.3)
     assert np.log(np.linalg.norm(condensed.unevened(), axis=(1, 2))).std() > 1
     neighbour = KNeighborsClassifier(1).fit(condensed.X[:, 0], condensed.y)
     assert neighbour.score(X[200:, 0], y[200:]) > 0.95
@@ -238,3 +238,20 @@ def test_the_report_is_drawn_beside_random_rows_and_all_the_data(tiny, waves):
     drawn = {line.get_label(): line.lines[0].get_ydata() for line in ax.containers}
     assert_allclose(np.array(drawn["condensed"], float), report["condensed"])
     assert_allclose(np.array(drawn["random"], float), report["random"])
+
+
+def test_a_set_without_its_scoring_sample_still_gives_calibrated_probabilities(tiny):
+    y = np.arange(3000) % 2
+    X = np.random.default_rng(0).normal(0.4 * y[:, None], size=(3000, 12))
+    condensed = tiny(30, **STILL).fit(X[:2000], y[:2000]).condensed_set_
+    shares = LDTClassifier(**READOUT).fit(condensed).predict_proba(X[2000:])
+    accuracy = np.mean(shares.argmax(1) == y[2000:])
+    assert accuracy > 0.65
+    assert_allclose(shares.max(1).mean(), accuracy, atol=0.06)
+
+
+def test_only_auto_leaves_a_large_set_unmoved(tiny, waves, monkeypatch):
+    monkeypatch.setattr("sktsdc.condensation.optimising.AUTO_MOVED", 49)
+    monkeypatch.setattr("sktsdc.condensation.optimising.MOST_STEPS", 2)
+    fits = (tiny(n, max_steps=None, **TASK_ONLY).fit(*waves(200)) for n in ("auto", 50))
+    assert [(len(each.X_condensed_), each.n_real_rows_) for each in fits] == [(50, 50), (50, 0)]

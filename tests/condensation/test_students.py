@@ -6,74 +6,63 @@ import torch
 from sklearn.neighbors import KNeighborsClassifier
 from torch.testing import assert_close
 
-from sktsdc.condensation.tasks import features, students
-from sktsdc.nn.features import ConvolutionFeatures, pyramid
+from sktsdc.condensation.tasks import students
+from sktsdc.condensation.tasks.quantiles import quantiles
+from sktsdc.condensation.tasks.random_features import Network, Rocket
 from sktsdc.training.batches import by_weight
-from sktsdc.training.runtime import seeded
 
 pytestmark = pytest.mark.usefixtures("fixed_seed")
+MAKERS = {"rocket": lambda x: Rocket(x, 32), "network": Network, "quantiles": lambda x: quantiles}
 
 
-def test_the_smooth_features_have_the_values_of_the_ldts(monkeypatch):
-    monkeypatch.setattr("sktsdc.nn.features.VIEW_KERNELS", (16, 16, 8))
-    monkeypatch.setattr("sktsdc.nn.features.VIEW_DILATIONS", (2, 2, 1))
-    x, drawn, draw = torch.randn(9, 2, 32), [], ConvolutionFeatures.draw
-    monkeypatch.setattr(ConvolutionFeatures, "draw", lambda *a: drawn.append(draw(*a)) or drawn[0])
-    smooth = features.SmoothFeatures(x)
-    with seeded(0):
-        picked = smooth.pick(torch.ones(5)).tolist()
-    exact = pyramid(drawn[0](x)).permute(1, 2, 3, 0).unflatten(2, (5, 16))
-    found = smooth(x)
-    for scale in 0, 1, 2, 3:  # The spectrum is shorter, so the LDT reads it at fewer positions.
-        ours, theirs = found[:, :, picked.index(scale)], exact[:, :, scale]
-        # The kernels come in another order.
-        assert_close(ours.sort(2).values, theirs.sort(2).values, atol=0.03, rtol=1e-4)
+def test_a_rockets_features_are_shares_of_positions_and_ignore_the_level():
+    x = torch.randn(40, 2, 400)
+    rocket = Rocket(x, 16)
+    counts = 16 * rocket(x)
+    assert_close(counts, counts.round().clamp(0, 16), atol=1e-3, rtol=0)
+    assert counts.mean(1).std() > 3  # Each threshold is another quantile of the responses.
+    finest = slice(len(counts) // 4)  # Wider kernels reach the zeros beyond the ends.
+    assert (16 * rocket(x + 5) - counts)[finest].abs().mean() < 0.5
 
 
-def test_the_smooth_features_gradient_points_the_way_that_they_change():
-    x = torch.randn(40, 1, 32)
-    smooth = features.SmoothFeatures(x)
-    smooth.pick(torch.ones(len(smooth.bank["cut"])))
-    for pooling in range(3):
-        probe = torch.randn_like(smooth(x)[:, 0])
-
-        def loss(x, pooling=pooling, probe=probe):
-            return (smooth(x)[:, pooling] * probe).sum()
-
-        (slope,) = torch.autograd.grad(loss(x.requires_grad_()), x)
-        step = 0.1 * slope / slope.std()
-        rise = (loss(x + step) - loss(x - step)) / (2 * (slope * step).sum())
-        assert 0.3 < rise < 2
+@pytest.mark.parametrize("name", MAKERS)
+def test_the_features_gradient_points_the_way_that_they_change(name):
+    x = torch.randn(40, 2, 32)
+    make = MAKERS[name](x)
+    probe = torch.randn_like(make(x))
+    (slope,) = torch.autograd.grad((make(x.requires_grad_()) * probe).sum(), x)
+    step = 0.03 * slope / slope.std()
+    rise = ((make(x + step) - make(x - step)) * probe).sum() / (2 * (slope * step).sum())
+    assert 0.6 < rise < 1.2
 
 
-def test_flat_series_have_finite_gradients():
-    x = torch.cat([torch.zeros(1, 1, 24), torch.ones(1, 1, 24), torch.randn(3, 1, 24)])
-    smooth = features.SmoothFeatures(x)
-    smooth.pick(torch.ones(len(smooth.bank["cut"])))
-    smooth(x.requires_grad_()).square().sum().backward()
+@pytest.mark.parametrize("length", [1, 3, 24, 600])
+@pytest.mark.parametrize("name", MAKERS)
+def test_flat_series_of_any_length_have_finite_gradients(name, length):
+    x = torch.cat([torch.zeros(1, 1, length), torch.ones(1, 1, length), torch.randn(3, 1, length)])
+    MAKERS[name](x)(x.requires_grad_()).square().sum().backward()
     assert x.grad.isfinite().all()
-    assert x.grad[2:].abs().min() > 0
 
 
-def test_the_ridge_student_is_a_ridge_on_features_standardised_on_the_set(monkeypatch):
-    monkeypatch.setattr(students, "PENALTIES", (0.3, 0.3))
-    monkeypatch.setattr(students, "SPREAD_FLOOR", 0)
-    own, real, y = (
-        torch.randn(1, 20, 6, requires_grad=True),
-        torch.randn(1, 20, 9),
-        torch.randn(6, 2),
+def test_the_ridge_students_are_ridges_on_features_standardised_on_the_set():
+    own, real, y = 9 * torch.randn(2, 20, 6), 9 * torch.randn(2, 20, 9), torch.randn(6, 2)
+    floors = torch.tensor([0, 1e3])[:, None, None]  # each feature alone, and all by one factor
+    found = students.ridge_students(own, y, real, floors, torch.tensor([0.3]))[0]
+    variances = own[0].var(1, correction=0), own[1].var(1, correction=0).mean()
+    for i, variance in enumerate(variances):
+        z, scored = ((part[i].T - own[i].mean(1)) / (20 * variance).sqrt() for part in (own, real))
+        expected = students.kernel_ridge(z @ z.T + 1, scored @ z.T + 1, y, 0.3)
+        assert_close(found[i], expected, atol=5e-3, rtol=0)
+
+
+def test_each_forest_votes_by_its_own_columns():
+    y, codes = torch.eye(2).repeat(10, 1), torch.arange(200) % 2
+    table, real = (
+        torch.cat([0.1 * torch.randn(len(signs), 5) + signs, torch.randn(len(signs), 30)], 1)
+        for signs in (y[:, 1:], codes[:, None])
     )
-    facts = torch.randn(6, 1), torch.randn(9, 1)
-    found = students.ridge_student(own, torch.ones(1), y, real, facts)[0]
-    centre, spread = own[0].mean(1), own[0].std(1, correction=0)
-    z, scored = (
-        torch.cat([(part[0].T - centre) / spread / 20**0.5, known], 1)
-        for part, known in zip((own, real), facts, strict=True)
-    )
-    expected = students.kernel_ridge(z @ z.T + 1, scored @ z.T + 1, y, 0.3)
-    assert_close(found, expected, atol=5e-3, rtol=0)
-    slopes = (torch.autograd.grad(scores.square().sum(), own)[0] for scores in (found, expected))
-    assert_close(*slopes, atol=2e-2, rtol=0.02)
+    right = (students.forest_students(table, y, real, 5).argmax(2) == codes).float().mean(1)
+    assert right[0] == 1 and right[1] < 0.65
 
 
 def test_positions_are_listed_in_proportion_to_their_weights():

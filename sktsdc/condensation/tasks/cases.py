@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from sktsdc.condensation.tasks.features import Description
+from sktsdc.condensation.tasks.description import Description
 from sktsdc.condensation.tasks.limits import Limits, held_stretches, on_steps
 from sktsdc.condensation.tasks.problem import Architecture, Problem, pool_size
 from sktsdc.data import Source, regularize
@@ -30,6 +30,8 @@ RARE_SHARE = 0.3  # of an even share: no class counts for less
 TELLING = 0.1  # amplitudes tell of the class if it explains this share of their log's variance
 EMBEDDING_SIZE = 512
 MOBILITY = (0.02, 2.0)  # the least and the most
+LEVELS = (0, -1.3, 1.3)  # of evened series, in deviations of the log amplitude
+SMALL = 0.01  # of a usual value
 BANDS = 4  # of a numeric target, which stand in for classes in frequency matching
 
 
@@ -138,6 +140,7 @@ class CaseProblem(Problem):
         sample = self.rows[spread(len(self.rows), max(32, BUDGET // values))]
         self._measure(np.union1d(sample, self.rows[old]), int(old.sum()))
         self.x, self.y, self.facts, self.amplitudes = self._read(self.rows)
+        self.small = SMALL * (self.x[:TUNING_ROWS] - self.zero).square().mean().sqrt() + 1e-30
         self.apart = self._read(self.held_rows) if len(held) else None
         self.held = self.apart[:2] if self.apart else None
         self.large = len(self.rows) > BASIS_ROWS  # so that its products gain from more threads
@@ -199,9 +202,9 @@ class CaseProblem(Problem):
             else x
         )
 
-    def uneven(self, x: Tensor, amplitudes: np.ndarray) -> Tensor:
+    def uneven(self, x: Tensor, amplitudes: Tensor) -> Tensor:
         """Scaled series, multiplied by ``amplitudes`` in the user's units."""
-        return self.zero + (x - self.zero) * self.data.tensor(amplitudes)[:, None, None]
+        return x if self.usual is None else self.zero.lerp(x, amplitudes[:, None, None])
 
     def levels(self, rows: np.ndarray) -> np.ndarray:
         """The amplitudes that evened series are handed on at: the same three in every class.
@@ -211,7 +214,7 @@ class CaseProblem(Problem):
         """
         codes = self.codes[rows]
         ranks = np.tril(codes[:, None] == codes, -1).sum(1)
-        return np.exp(np.log(self.amplitudes).std() * np.array([0, -1, 1])[ranks % 3])
+        return np.exp(np.log(self.amplitudes).std() * np.array(LEVELS)[ranks % len(LEVELS)])
 
     def need(self) -> np.ndarray:
         """The classes' real shares, with those of the rare ones raised."""
@@ -251,7 +254,10 @@ class CaseProblem(Problem):
 
     def start_from(self, rows: np.ndarray) -> None:
         start = self.x[rows]
-        self.start_facts, self.start_sizes = self.facts[rows], self._sizes(start)
+        self.start_sizes, self.start_levels = (
+            self._sizes(start),
+            self.data.tensor(self.levels(rows)),
+        )
         # A row with a wild value lies outside the limits, and may stay there.
         self.low = self.bounds[0].minimum(start.amin(2, keepdim=True))
         self.high = self.bounds[1].maximum(start.amax(2, keepdim=True))

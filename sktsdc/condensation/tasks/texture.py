@@ -6,28 +6,12 @@ Interval methods such as QUANT do see them, take them for marks of the class, an
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from sktsdc.condensation.tasks.cases import CaseProblem
-from sktsdc.nn.features import difference, views
+from sktsdc.condensation.tasks.quantiles import quantiles
 
 REAL_ROWS, REAL_VALUES = 2048, 2**21
-INTERVALS, QUANTILES = 4, 8
 SPREAD_FLOOR = 0.1  # of a view's mean deviation
-
-
-def quantiles(x: Tensor) -> Tensor:
-    """Of each whole series and of its quarters: ``(cases, views, values)``."""
-    series, change, spectrum = views(x)
-    spectrum = F.interpolate(spectrum, x.shape[2])
-    stacked = torch.stack([series, change, difference(change), spectrum], 1)
-    parts = []
-    for count in 1, min(INTERVALS, x.shape[2]):
-        steps = x.shape[2] // count
-        ordered = stacked[..., : count * steps].unflatten(3, (count, steps)).sort().values
-        stride = max(1, steps * count // (QUANTILES * INTERVALS))
-        parts.append(ordered[..., (steps - 1) % stride // 2 :: stride].flatten(2))
-    return torch.cat(parts, 2)
 
 
 class Texture:
