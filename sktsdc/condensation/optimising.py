@@ -37,7 +37,7 @@ INITS = ("auto", "medoids", "random", "noise")
 # little. A long or wide series counts once for every SERIES_VALUES that it holds.
 SERIES_VALUES = 512
 MOST_STEPS, LEAST_STEPS, SERIES_STEPS, WINDOW_STEPS = 500, 40, 45_000, 250
-SERIES_RATE, WINDOW_RATE = 0.05, 0.02
+SERIES_RATE, WINDOW_RATE = 0.04, 0.02
 # Past these, "auto" takes no step: only other libraries' models would gain, and condensing would
 # take longer than a fit on all the rows.
 AUTO_MOVED = 600

@@ -10,7 +10,12 @@ from torch import Tensor
 from sktsdc.condensation.base import Result
 from sktsdc.condensation.judging import Candidate
 from sktsdc.condensation.loop import Term
-from sktsdc.condensation.matching.terms import FrequencyMatching, OwnLoss, TrajectoryMatching
+from sktsdc.condensation.matching.terms import (
+    STUDENT_ITEMS,
+    FrequencyMatching,
+    OwnLoss,
+    TrajectoryMatching,
+)
 from sktsdc.condensation.optimising import OptimisingCondenser, expert_buffer, trajectory_term
 from sktsdc.condensation.survey import Survey
 from sktsdc.condensation.tasks.cases import CaseProblem
@@ -62,7 +67,7 @@ class TimeDCCondenser(OptimisingCondenser):
         How the series are split among classes. "need" gives more to rare and to hard classes.
     horizon, lookback, target, known, id_column, time_column
         How a dated frame is windowed, as in `TSFEForecaster`.
-    task_weight, frequency_weight, trajectory_weight : float, default=1.0, 0.3, 0.3
+    task_weight, frequency_weight, trajectory_weight : float, default=1.0, 0.1, 0.1
         The weights of the three terms. 0 leaves one out.
     task_loss : {"closed_form", "own"}, default="closed_form"
         Whose error on real rows is lowered: that of students solved in closed form, or as in
@@ -79,7 +84,7 @@ class TimeDCCondenser(OptimisingCondenser):
         windows of a dated frame, are by default not moved at all: they stay real rows, and only
         their labels or targets are worked out.
     learning_rate : float, optional
-        By default 0.05 for whole series, and 0.02 for windows.
+        By default 0.04 for whole series, and 0.02 for windows.
     init : {"auto", "medoids", "random", "noise"}, default="auto"
         What the series start as. "auto" takes the rows that a teacher of all the data needs
         most, and medoids for forecasting.
@@ -138,8 +143,8 @@ class TimeDCCondenser(OptimisingCondenser):
 
     allocation: str = "need"
     task_weight: float = 1.0
-    frequency_weight: float = 0.3
-    trajectory_weight: float = 0.3
+    frequency_weight: float = 0.1
+    trajectory_weight: float = 0.1
     task_loss: str = "closed_form"
     curriculum: bool = True
     match_every: int = 25
@@ -169,8 +174,11 @@ class TimeDCCondenser(OptimisingCondenser):
             trajectory = TrajectoryMatching(
                 problem, encoder, buffer, self.unroll_steps, self.curriculum
             )
-            terms.append(Term("frequency", self.frequency_weight, frequency, self.match_every))
-            terms.append(trajectory_term(trajectory, self.trajectory_weight, self.match_every))
+            # A reused gradient reaches only the series of one batch, and would drag those far off.
+            few = self.match_every > 1 and isinstance(problem, CaseProblem)
+            share, every = min(1, STUDENT_ITEMS / n_series) if few else 1, self.match_every
+            terms.append(Term("frequency", share * self.frequency_weight, frequency, every))
+            terms.append(trajectory_term(trajectory, share * self.trajectory_weight, every))
         task: Callable[[Tensor, Tensor], Tensor] = problem.task_loss
         if self.task_loss == "own":
             task = OwnLoss(problem, encoder, self.frequency_weight)

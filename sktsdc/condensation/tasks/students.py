@@ -21,7 +21,11 @@ from sktsdc.training.batches import draw_rows
 from sktsdc.training.runtime import map_chunks
 
 RIDGE_WEIGHTS = (0.45, 0.3)  # on a Rocket's features, and on a network's
-VOTE_WEIGHTS = (0.2, 0.3, 0.35)  # of the nearest neighbour, and of trees on values and on quantiles
+VOTE_WEIGHTS = (
+    0.25,
+    0.25,
+    0.25,
+)  # of the nearest neighbour, and of trees on values and on quantiles
 # Real ridges tune themselves by leave-one-out error on the set, and collapse to the majority
 # class on a set whose rows do not predict each other.
 CONSISTENCY_WEIGHT = 0.05
