@@ -20,6 +20,7 @@ BLENDS = (1.0, 0.75, 0.5, 0.25, 0.0)  # the solved labels' share, beside the ser
 # In standard errors: a set gives way if its students together, or any one, do this much worse.
 JOINT_DOUBT, SINGLE_DOUBT = 1.5, 2.5
 # Moving usually helps, so few held-out rows give it the benefit of the doubt. These many give none.
+# The rows of one subject or recording count as one, since they err together.
 SURE_ROWS = 500
 
 
@@ -61,7 +62,8 @@ class Judge:
         self.description = problem.describe()
         self.described = self.description(problem.prepare(self.held.x), self.held.facts)
         weights = problem.held_weights * problem.factors[problem.held_codes]
-        self.weights = weights / weights.sum()
+        self.weights, groups = weights / weights.sum(), problem.data.split_groups
+        self.evidence = len(weights if groups is None else np.unique(groups[problem.held_rows]))
 
     def marks(self, scores: Tensor) -> np.ndarray:
         """Those of predictions ``(rows, outputs)`` for the held-out rows."""
@@ -169,7 +171,7 @@ class Judge:
 
         def gives_way(i: int) -> bool:
             moved = i == 0 and len(sets) > 2
-            less = JOINT_DOUBT * min(1, len(self.weights) / SURE_ROWS) * moved
+            less = JOINT_DOUBT * min(1, self.evidence / SURE_ROWS) * moved
             joint = [self.lead(later.mean(0), marks[i].mean(0)) for later in marks[i + 1 :]]
             single = [self.lead(*pair) for pair in zip(marks[-1], marks[i], strict=True)]
             return any(lead > (JOINT_DOUBT - less) * error for lead, error in joint) or any(

@@ -77,7 +77,8 @@ class TimeDCCondenser(OptimisingCondenser):
     match_every : int, default=25
         Steps between uses of the matching terms, which cost far more than the task loss. Above 1,
         their gradients are reused in between, and their weights are lengths relative to the task
-        loss's gradient. At 1 the loss is the plain weighted sum.
+        loss's gradient; for over 64 whole series, times 64 over their number.
+        At 1 the loss is the plain weighted sum.
     max_steps : int, optional
         Steps of moving the series. By default 500 for whole series, falling to 40 for many or long
         ones, and 250 for windows. Over 600 series that ``n_series="auto"`` chose, or over 384

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -20,8 +21,11 @@ from sktsdc import (
     TSFEForecaster,
     make_windows,
 )
+from sktsdc.condensation.judging import Candidate, Judge
+from sktsdc.condensation.tasks.inputs import CaseInput
 from sktsdc.datasets import make_classification_series
 from sktsdc.plot import plot_budget
+from sktsdc.training.runtime import seeded
 
 STILL = {"max_steps": 0}
 TASK_ONLY = {"frequency_weight": 0, "trajectory_weight": 0, "keep_best": False}
@@ -255,3 +259,19 @@ def test_only_auto_leaves_a_large_set_unmoved(tiny, waves, monkeypatch):
     monkeypatch.setattr("sktsdc.condensation.optimising.MOST_STEPS", 2)
     fits = (tiny(n, max_steps=None, **TASK_ONLY).fit(*waves(200)) for n in ("auto", 50))
     assert [(len(each.X_condensed_), each.n_real_rows_) for each in fits] == [(50, 50), (50, 0)]
+
+
+@pytest.mark.parametrize(("groups", "winner"), [(None, 1), (np.arange(5000) // 100, 0)])
+def test_a_slight_lead_overturns_moving_on_many_rows_but_not_on_few_subjects(
+    waves, groups, winner, monkeypatch
+):
+    with seeded(0):
+        data = CaseInput(*waves(5000), None, None, torch.device("cpu"), "test", groups)
+        problem = data.problem(4, hold_out=True)
+        judge, rows = Judge(problem), np.arange(4)
+        marks = np.ones((3, 4, len(judge.weights)))
+        marks[0, :, :11], marks[1:, :, 11:20] = 0, 0  # The moved set misses two rows more.
+        answers = iter(marks)
+        monkeypatch.setattr(judge, "students", lambda *_: next(answers))
+        sets = [Candidate(problem.x[rows], rows) for _ in marks]
+        assert judge.best(sets, evened=False).x is sets[winner].x
