@@ -19,9 +19,8 @@ PRIOR_ROUNDS, PRIOR_ROWS = 20, 5  # a class with this many held-out rows gets ha
 BLENDS = (1.0, 0.75, 0.5, 0.25, 0.0)  # the solved labels' share, beside the series' own
 # In standard errors: a set gives way if its students together, or any one, do this much worse.
 JOINT_DOUBT, SINGLE_DOUBT = 1.5, 2.5
-# Moving usually helps, so few held-out rows give it the benefit of the doubt. These many give none.
-# The rows of one subject or recording count as one, since they err together.
-SURE_ROWS = 500
+# Moving usually helps, so few held-out units give it the benefit of the doubt. These give none.
+SURE_UNITS = 500
 
 
 class Student(NamedTuple):
@@ -54,6 +53,7 @@ class Judge:
     """A read-out on a fresh draw of features, a nearest neighbour, and extra trees.
 
     A *mark* is what one held-out row adds to a score: its weighted mean is the accuracy, or R².
+    The rows of one subject or recording err together, so they are one *unit* of evidence.
     """
 
     def __init__(self, problem: CaseProblem):
@@ -63,7 +63,8 @@ class Judge:
         self.described = self.description(problem.prepare(self.held.x), self.held.facts)
         weights = problem.held_weights * problem.factors[problem.held_codes]
         self.weights, groups = weights / weights.sum(), problem.data.split_groups
-        self.evidence = len(weights if groups is None else np.unique(groups[problem.held_rows]))
+        units = problem.held_rows if groups is None else groups[problem.held_rows]
+        self.units = np.unique(units, return_inverse=True)[1]
 
     def marks(self, scores: Tensor) -> np.ndarray:
         """Those of predictions ``(rows, outputs)`` for the held-out rows."""
@@ -79,7 +80,9 @@ class Judge:
     def lead(self, marks: np.ndarray, others: np.ndarray) -> tuple[float, float]:
         """By how much ``marks`` beat ``others``, and the standard error of that."""
         lead = self.score(marks - others)
-        return lead, float(np.linalg.norm(self.weights * (marks - others - lead)))
+        parts = self.weights * (marks - others - lead)
+        # By groups alone, a single one would leave no doubt.
+        return lead, float(max(map(np.linalg.norm, (parts, np.bincount(self.units, parts)))))
 
     def student(self, x: Tensor, rows: np.ndarray, real: bool) -> Student:
         """A read-out of some series. ``real`` rows can share the features of all the data."""
@@ -171,7 +174,7 @@ class Judge:
 
         def gives_way(i: int) -> bool:
             moved = i == 0 and len(sets) > 2
-            less = JOINT_DOUBT * min(1, self.evidence / SURE_ROWS) * moved
+            less = JOINT_DOUBT * min(1, (self.units.max() + 1) / SURE_UNITS) * moved
             joint = [self.lead(later.mean(0), marks[i].mean(0)) for later in marks[i + 1 :]]
             single = [self.lead(*pair) for pair in zip(marks[-1], marks[i], strict=True)]
             return any(lead > (JOINT_DOUBT - less) * error for lead, error in joint) or any(

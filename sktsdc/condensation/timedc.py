@@ -25,6 +25,8 @@ from sktsdc.condensation.tasks.students import Students
 from sktsdc.condensation.tasks.teachers import ForecastTeacher
 from sktsdc.condensation.teacher import solved_labels
 
+SERIES_SHARE = 1 / 3  # of the matching weights, where their gradients are reused on whole series
+
 #: ``TimeDCCondenser(**PAPER_METHOD)`` is the paper's algorithm 3 with none of our additions.
 PAPER_METHOD: dict[str, Any] = {
     "n_experts": 10,
@@ -67,7 +69,7 @@ class TimeDCCondenser(OptimisingCondenser):
         How the series are split among classes. "need" gives more to rare and to hard classes.
     horizon, lookback, target, known, id_column, time_column
         How a dated frame is windowed, as in `TSFEForecaster`.
-    task_weight, frequency_weight, trajectory_weight : float, default=1.0, 0.1, 0.1
+    task_weight, frequency_weight, trajectory_weight : float, default=1.0, 0.3, 0.3
         The weights of the three terms. 0 leaves one out.
     task_loss : {"closed_form", "own"}, default="closed_form"
         Whose error on real rows is lowered: that of students solved in closed form, or as in
@@ -77,7 +79,7 @@ class TimeDCCondenser(OptimisingCondenser):
     match_every : int, default=25
         Steps between uses of the matching terms, which cost far more than the task loss. Above 1,
         their gradients are reused in between, and their weights are lengths relative to the task
-        loss's gradient; for over 64 whole series, times 64 over their number.
+        loss's gradient: for whole series a third of that, and less for over 64 of them.
         At 1 the loss is the plain weighted sum.
     max_steps : int, optional
         Steps of moving the series. By default 500 for whole series, falling to 40 for many or long
@@ -144,8 +146,8 @@ class TimeDCCondenser(OptimisingCondenser):
 
     allocation: str = "need"
     task_weight: float = 1.0
-    frequency_weight: float = 0.1
-    trajectory_weight: float = 0.1
+    frequency_weight: float = 0.3
+    trajectory_weight: float = 0.3
     task_loss: str = "closed_form"
     curriculum: bool = True
     match_every: int = 25
@@ -175,9 +177,10 @@ class TimeDCCondenser(OptimisingCondenser):
             trajectory = TrajectoryMatching(
                 problem, encoder, buffer, self.unroll_steps, self.curriculum
             )
-            # A reused gradient reaches only the series of one batch, and would drag those far off.
-            few = self.match_every > 1 and isinstance(problem, CaseProblem)
-            share, every = min(1, STUDENT_ITEMS / n_series) if few else 1, self.match_every
+            share, every = 1.0, self.match_every
+            if every > 1 and isinstance(problem, CaseProblem):
+                # A reused gradient drags whole series off, and reaches only a batch of them.
+                share = SERIES_SHARE * min(1, STUDENT_ITEMS / n_series)
             terms.append(Term("frequency", share * self.frequency_weight, frequency, every))
             terms.append(trajectory_term(trajectory, share * self.trajectory_weight, every))
         task: Callable[[Tensor, Tensor], Tensor] = problem.task_loss
