@@ -5,7 +5,7 @@ from typing import Any
 
 from sktsdc.condensation.loop import Term
 from sktsdc.condensation.matching.terms import GradientMatching, TrajectoryMatching
-from sktsdc.condensation.optimising import OptimisingCondenser, expert_buffer, trajectory_term
+from sktsdc.condensation.optimising import OptimisingCondenser, Size, expert_buffer, trajectory_term
 from sktsdc.condensation.tasks.problem import Problem
 
 
@@ -37,7 +37,7 @@ class GradientMatchingCondenser(OptimisingCondenser):
     max_steps: int | None = 100
     learning_rate: float | None = 0.005
 
-    def _terms(self, problem: Problem, encoder: dict[str, int], n_series: int) -> list[Term]:
+    def _terms(self, problem: Problem, encoder: dict[str, int], size: Size) -> list[Term]:
         return [Term("gradient", 1.0, GradientMatching(problem, encoder))]
 
 
@@ -79,7 +79,7 @@ class TrajectoryMatchingCondenser(OptimisingCondenser):
         super()._check_settings()
         self._check_counts("n_experts", "unroll_steps")
 
-    def _terms(self, problem: Problem, encoder: dict[str, int], n_series: int) -> list[Term]:
+    def _terms(self, problem: Problem, encoder: dict[str, int], size: Size) -> list[Term]:
         buffer = expert_buffer(self, problem, encoder)
         matching = TrajectoryMatching(problem, encoder, buffer, self.unroll_steps, curriculum=False)
         return [trajectory_term(matching, 1.0, every=1)]

@@ -1,5 +1,6 @@
 """Score sets on held-out rows, by real students that no loss has seen."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,15 @@ from sklearn.utils.extmath import softmax
 from torch import Tensor
 from torch.nn import functional as F
 
+from sktsdc.condensation.kernels import Kernel, set_kernel
 from sktsdc.condensation.tasks.cases import CaseProblem
-from sktsdc.condensation.tasks.students import squared_distances
-from sktsdc.condensation.teacher import Kernel
-from sktsdc.nn.readout import LABEL_PENALTY, LABEL_SHARPNESS, best_sharpness, leave_one_out
+from sktsdc.condensation.tasks.closed_form import squared_distances
+from sktsdc.condensation.tasks.quantiles import quantiles
+from sktsdc.nn.readout import LABEL_PENALTY, LABEL_SHARPNESS, best_sharpness, gram, leave_one_out
 from sktsdc.training.runtime import next_seed
 
 TREES, TREE_VALUES = 50, 2**23  # a tree stores two values for each series and class
+CHUNK_ROWS = 512
 PRIOR_ROUNDS, PRIOR_ROWS = 20, 5  # a class with this many held-out rows gets half of its shift
 BLENDS = (1.0, 0.75, 0.5, 0.25, 0.0)  # the solved labels' share, beside the series' own
 # In standard errors: a set gives way if its students together, or any one, do this much worse.
@@ -49,8 +52,13 @@ class Candidate(NamedTuple):
     student: Student | None = None
 
 
+def _tables(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The values of some series, and their quantiles."""
+    return x.flatten(1), torch.cat([quantiles(part).flatten(1) for part in x.split(CHUNK_ROWS)])
+
+
 class Judge:
-    """A read-out on a fresh draw of features, a nearest neighbour, and extra trees.
+    """The LDT's read-out, a nearest neighbour, and extra trees on values and on quantiles.
 
     A *mark* is what one held-out row adds to a score: its weighted mean is the accuracy, or R².
     The rows of one subject or recording err together, so they are one *unit* of evidence.
@@ -59,8 +67,10 @@ class Judge:
     def __init__(self, problem: CaseProblem):
         assert problem.apart is not None
         self.problem, self.held, self.seed = problem, problem.apart, next_seed()
-        self.description = problem.describe()
-        self.described = self.description(problem.prepare(self.held.x), self.held.facts)
+        self.described, self.penalty = (
+            problem.describe(self.held),
+            problem.description.scaling.penalty,
+        )
         weights = problem.held_weights * problem.factors[problem.held_codes]
         self.weights, groups = weights / weights.sum(), problem.data.split_groups
         units = problem.held_rows if groups is None else groups[problem.held_rows]
@@ -84,29 +94,33 @@ class Judge:
         # By groups alone, a single one would leave no doubt.
         return lead, float(max(map(np.linalg.norm, (parts, np.bincount(self.units, parts)))))
 
-    def student(self, x: Tensor, rows: np.ndarray, real: bool) -> Student:
-        """A read-out of some series. ``real`` rows can share the features of all the data."""
-        kernel = Kernel(self.problem, x, rows, self.description if real else None)
-        across = (
-            self.described @ kernel.described.T
-            if real
-            else kernel.across(self.held.x, self.held.facts)
-        )
-        return Student(kernel.own + 1, across + 1, kernel.description.scaling.penalty)
+    def student(self, kernel: Kernel) -> Student:
+        return Student(kernel.own + 1, kernel.across(self.held) + 1, self.penalty)
+
+    def real_student(self, rows: np.ndarray) -> Student:
+        """A cheaper one for rows of the pool, on the features that all real rows share."""
+        described = self.problem.describe(self.problem.pool.take(rows))
+        return Student(gram(described) + 1, self.described @ described.T + 1, self.penalty)
+
+    def with_student(self, candidate: Candidate) -> Candidate:
+        if candidate.student:
+            return candidate
+        kernel = set_kernel(self.problem, candidate.x, candidate.rows)
+        return candidate._replace(student=self.student(kernel))
 
     def readout(self, candidate: Candidate, solved: bool = True) -> np.ndarray:
         """The marks of the read-out, with the solved labels if there are any."""
-        x, rows, labels, student = candidate
-        student = student or self.student(x, rows, real=False)
+        _, rows, labels, student = self.with_student(candidate)
+        assert student is not None
         if labels is None or not solved:
             return self.marks(student.scores(self.problem.y[rows], solved=False))
         return self.marks(student.scores(labels, solved=True))
 
-    def blended(self, candidate: Candidate) -> Candidate:
+    def blended(self, candidate: Candidate, kernel: Kernel) -> Candidate:
         """Draw solved labels towards the series' own, as far as that helps, and calibrate them."""
         x, rows, labels, _ = candidate
         assert labels is not None
-        student, own = self.student(x, rows, real=False), self.problem.y[rows]
+        student, own = self.student(kernel), self.problem.y[rows]
         ends = student.scores(torch.cat([own, labels], 1), solved=True).chunk(2, 1)
         y, weights = self.held.y, self.problem.data.tensor(self.weights)
 
@@ -130,8 +144,9 @@ class Judge:
         They lie between the real shares and the problem's balance: a ridge that has seen few rows
         of a class is shy of it, whatever their weight. Few held-out rows move them little.
         """
-        problem, (x, rows, labels, student) = self.problem, candidate
-        priors, student = problem.mass / problem.mass.sum(), student or self.student(x, rows, False)
+        problem, (_, rows, labels, student) = self.problem, self.with_student(candidate)
+        assert student is not None
+        priors = problem.mass / problem.mass.sum()
         scores = student.scores(problem.y[rows] if labels is None else labels, labels is not None)
         sharpness = best_sharpness(scores, self.held.y, problem.data.tensor(self.weights))
         logits, offset = (scores * sharpness).double().cpu().numpy(), np.zeros(len(priors))
@@ -145,20 +160,25 @@ class Judge:
 
     def students(self, candidate: Candidate, evened: bool) -> np.ndarray:
         """``(students, rows)``: the marks of all. The first uses the solved labels, if any."""
-        from sklearn.ensemble import ExtraTreesRegressor  # It is slow to import.
-
         problem, (x, rows, *_) = self.problem, candidate
         y, marks = problem.y[rows], [self.readout(candidate), self.readout(candidate, solved=False)]
         amplitudes = problem.levels(rows) if evened else problem.amplitudes[rows]
-        flat, real = (
-            problem.uneven(series, problem.data.tensor(factors)).flatten(1)
-            for series, factors in ((x, amplitudes), (self.held.x, self.held.amplitudes))
-        )
-        marks.append(self.marks(y[squared_distances(real.double(), flat.double()).argmin(1)]))
+        own = _tables(problem.uneven(x, problem.data.tensor(amplitudes)))
+        nearest = squared_distances(self._tables[0].double(), own[0].double()).argmin(1)
+        votes = [self._trees(table, y, real) for table, real in zip(own, self._tables, strict=True)]
+        return np.stack([*marks, *map(self.marks, [y[nearest], *votes])])
+
+    @cached_property
+    def _tables(self) -> tuple[Tensor, Tensor]:
+        return _tables(self.problem.uneven(self.held.x, self.held.amplitudes))
+
+    def _trees(self, table: Tensor, y: Tensor, real: Tensor) -> Tensor:
+        from sklearn.ensemble import ExtraTreesRegressor  # It is slow to import.
+
         count = max(1, min(TREES, TREE_VALUES // y.numel()))
         trees = ExtraTreesRegressor(count, max_features="sqrt", random_state=self.seed)
-        votes = trees.fit(flat.cpu(), y.cpu().squeeze(1)).predict(real.cpu()).reshape(len(real), -1)
-        return np.stack([*marks, self.marks(torch.from_numpy(votes).to(y))])
+        votes = trees.fit(table.cpu(), y.cpu().squeeze(1)).predict(real.cpu())
+        return torch.from_numpy(votes.reshape(len(real), -1)).to(y)
 
     def best(self, sets: list[Candidate], evened: bool) -> Candidate:
         """The first of the ``sets`` that no later one beats by more than chance.
@@ -166,10 +186,8 @@ class Judge:
         All but the first are real rows. The last is random rows, which must not beat it for
         any single student either.
         """
-        sets = [
-            each._replace(student=each.student or self.student(each.x, each.rows, real=i > 0))
-            for i, each in enumerate(sets)
-        ]
+        real = (each._replace(student=self.real_student(each.rows)) for each in sets[1:])
+        sets = [self.with_student(sets[0]), *real]
         marks = [self.students(candidate, evened) for candidate in sets]
 
         def gives_way(i: int) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,7 +21,6 @@ from sktsdc.condensation.survey import Survey
 from sktsdc.condensation.synthetic import SyntheticSet, natural_basis
 from sktsdc.condensation.tasks.cases import CaseProblem
 from sktsdc.condensation.tasks.problem import Problem
-from sktsdc.condensation.tasks.students import Students
 from sktsdc.condensation.tasks.teachers import ForecastTeacher
 from sktsdc.condensation.tasks.texture import Texture
 from sktsdc.training.runtime import draw_seed, next_seed, seeded
@@ -41,6 +40,16 @@ SERIES_RATE, WINDOW_RATE = 0.04, 0.02
 # Past these, "auto" takes no step: only other libraries' models would gain, and condensing would
 # take longer than a fit on all the rows.
 AUTO_MOVED = 600
+# Of a larger set that a teacher chose, only its last picks move: this many, or this share. Moved
+# series lose some of their texture, and the real ones beside them keep that from misleading models.
+MOVED, MOVED_SHARE = 250, 0.25
+
+
+class Size(NamedTuple):
+    """Of one optimisation."""
+
+    n_series: int
+    steps: int
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -80,8 +89,12 @@ class OptimisingCondenser(BaseCondenser):
         cached = getattr(self, "memory", None) is not None and self.random_state is None
         return draw_seed(0 if cached else self.random_state)
 
-    def _terms(self, problem: Problem, encoder: dict[str, int], n_series: int) -> list[Term]:
+    def _terms(self, problem: Problem, encoder: dict[str, int], size: Size) -> list[Term]:
         raise NotImplementedError
+
+    def _sees_texture(self, problem: Problem) -> bool:
+        """Whether the `_terms` keep the series like real ones by themselves."""
+        return False
 
     def _teacher(self, problem: Problem, encoder: dict[str, int]) -> ForecastTeacher | None:
         return None
@@ -103,6 +116,16 @@ class OptimisingCondenser(BaseCondenser):
             return by_class(problem, quotas, medoids, problem.embedding())
         return by_class(problem, quotas, random_rows, problem.codes)
 
+    def _still(self, problem: Problem, rows: np.ndarray, survey: Survey | None) -> np.ndarray:
+        """Marks the series that stay as they start."""
+        still = np.zeros(len(rows), bool)
+        if survey and survey.start is not None:
+            moved = min(len(rows), max(MOVED, int(MOVED_SHARE * len(rows))))
+            still |= np.isin(rows, survey.start[: len(rows) - moved])
+        if problem.settled is not None and self.init != "noise":
+            still |= problem.settled[rows]
+        return still
+
     def _condense(self, problem: Problem, quotas: np.ndarray, survey: Survey | None) -> Result:
         encoder = encoder_settings(self, problem.x.shape[2])
         if self.max_steps is None and self.init == "auto" and problem.is_ample(quotas.sum()):
@@ -118,7 +141,7 @@ class OptimisingCondenser(BaseCondenser):
         # Each part has a seed of its own, so that leaving one out changes no other.
         seeds = [next_seed() for _ in range(5)]
         with seeded(seeds[0], problem.device):
-            terms = self._terms(problem, encoder, int(quotas.sum())) if steps else []
+            terms = self._terms(problem, encoder, Size(int(quotas.sum()), steps)) if steps else []
         with seeded(seeds[1], problem.device):
             teacher = self._teacher(problem, encoder)
         with seeded(seeds[2], problem.device):
@@ -127,7 +150,7 @@ class OptimisingCondenser(BaseCondenser):
             x, basis, mobility = problem.x[rows], None, None
             if self.movement == "natural" and terms:
                 basis, mobility = natural_basis(problem.variations()), problem.mobility(x)
-                if not isinstance(terms[0].loss, Students):  # Their trees see the texture.
+                if not self._sees_texture(problem):
                     terms.append(_natural_term(problem, x))
             start = torch.randn_like(x) if self.init == "noise" else x
         # Windows are judged on the way, by their task loss; whole series by `_best`.
@@ -137,8 +160,8 @@ class OptimisingCondenser(BaseCondenser):
             synthetic = SyntheticSet(
                 start, problem.y[rows], basis, teacher, problem.constrain, mobility
             )
-            if problem.settled is not None and self.init != "noise":
-                synthetic.hold(problem.settled[rows])
+            if (still := self._still(problem, rows, survey)).any():
+                synthetic.hold(still)
             (x, y), curves = optimise(synthetic, terms, steps, rate, judge, self.verbose)
         if not isinstance(problem, CaseProblem):
             return Result(x, y, rows, curves=curves)

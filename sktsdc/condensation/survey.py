@@ -32,11 +32,11 @@ class Survey:
         self.disagreement: dict[int, float] = {}
         if judge is None:
             return
-        self.whole = judge.marks(self.teacher.scores(judge.held.x, judge.held.facts))
+        self.whole = judge.marks(self.teacher.scores(judge.described))
         self.drawn = torch.multinomial(torch.from_numpy(problem.weights), most).numpy()
-        self.drawn_student = judge.student(problem.x[self.drawn], self.drawn, real=True)
+        self.drawn_student = judge.real_student(self.drawn)
         if self.start is not None:
-            student = judge.student(problem.x[self.start], self.start, real=True)
+            student = judge.real_student(self.start)
             for n in self.sizes:
                 fit = self.teacher.fit(self.start[:n])
                 self.disagreement[n] = self.teacher.disagreement(fit)

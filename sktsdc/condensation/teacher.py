@@ -1,73 +1,30 @@
-"""A model of all the rows, which chooses the series to start from and solves their labels."""
+"""A model of all the rows, which chooses the series to start from."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from sktsdc.condensation.spans import Fit, Span, greedy
+from sktsdc.condensation.greedy import Learner, greedy
+from sktsdc.condensation.spans import Fit, Span
 from sktsdc.condensation.tasks.cases import CaseProblem
-from sktsdc.condensation.tasks.description import Description
-from sktsdc.ldt.settings import default_curvature
-from sktsdc.nn.readout import TUNING_ROWS, gram, mixed_kernel, radial, sample_columns
-from sktsdc.training.runtime import chunk_rows, threads_for
+from sktsdc.condensation.tasks.closed_form import LOCAL_PENALTY, local_kernel, standardised
+from sktsdc.condensation.tasks.quantiles import quantiles
+from sktsdc.nn.readout import sample_columns
+from sktsdc.training.runtime import map_chunks
 
 ROWS = 8192  # that the start is chosen for, or four times the series
 CANDIDATES = 2048  # that it is chosen among, or one and a half times the series
-CHUNK_ROWS = 2048
-LEAST_PENALTY = 0.1
+COLUMNS, CHUNK_ROWS = 512, 256  # of the values, and of the quantiles
+UNTELLING = 0.02  # what a column counts for that explains none of the targets' variance
 
 
-class Kernel:
-    """The read-out's kernel with the series ``x``, which started as ``rows`` of the pool.
-
-    By default it is the one that a student of those series would build: drawn from them, weighed
-    by their labels, and curved if they are many. With a ``description`` it is the linear one.
-    """
-
-    def __init__(
-        self, problem: CaseProblem, x: Tensor, rows: Any, description: Description | None = None
-    ):
-        x, facts, self.problem = problem.prepare(x), problem.facts[rows], problem
-        curvature = default_curvature(len(x), problem.numeric, solved=True)
-        self.curvature = 0.0 if description else curvature
-        if description is None:
-            some = torch.randperm(len(x), device=x.device)[:TUNING_ROWS]
-            targets = problem.y[rows][some]
-            description = Description(x[some], facts[some], targets, x.new_ones(len(some)))
-        self.description, self.described = description, description(x, facts)
-        self.squares = self.described.square().sum(1)
-        self.own = self._curved(gram(self.described), self.squares)
-
-    def _curved(self, products: Tensor, squares: Tensor) -> Tensor:
-        if not self.curvature:
-            return products
-        return mixed_kernel(products, radial(products, squares, self.squares), self.curvature) - 1
-
-    def across(self, x: Tensor, facts: Tensor) -> Tensor:
-        """``(cases, series)``, without the constant that gives a ridge its level."""
-        result = x.new_empty(len(x), len(self.own))
-        size = chunk_rows(x.device, CHUNK_ROWS, 16 * sum(self.described.shape))
-        for start in range(0, len(x), size):
-            part = slice(start, start + size)
-            rows = self.description(self.problem.prepare(x[part]), facts[part])
-            result[part] = self._curved(rows @ self.described.T, rows.square().sum(1))
-        return result
-
-    def span(self, rows: Tensor | slice, weights: Tensor) -> Span:
-        """The regression of some rows of the pool on the series."""
-        problem = self.problem
-        penalty = max(LEAST_PENALTY, problem.description.scaling.penalty)
-        across = self.across(problem.x[rows], problem.facts[rows])
-        return Span(across, self.own, problem.y[rows], weights, penalty)
-
-
-def solved_labels(problem: CaseProblem, x: Tensor, rows: np.ndarray) -> Tensor:
-    """The labels with which the series ``x`` teach a read-out most about the whole pool."""
-    with threads_for(problem.large):
-        span = Kernel(problem, x, rows).span(slice(None), problem.aims)
-        return span.fit(slice(None), not problem.numeric).labels
+def _distances(vectors: Tensor, products: Tensor, among: Tensor) -> Tensor:
+    """From the ``vectors`` to those ``among`` them, given the ``products`` of the two."""
+    squares = torch.linalg.vecdot(vectors, vectors)
+    return torch.add(squares[among], products, alpha=-2).add_(squares[:, None]).relu_().sqrt_()
 
 
 class Teacher:
@@ -75,24 +32,54 @@ class Teacher:
 
     def __init__(self, problem: CaseProblem, most: int):
         self.problem, self.classes = problem, not problem.numeric
-        rows, weights = problem.sample(max(ROWS, 4 * most))
-        odds = weights.masked_fill(problem.firsts[rows], 1e20)
-        among = rows[sample_columns(odds, max(CANDIDATES, 3 * most // 2))[0]]
-        self.kernel = Kernel(problem, problem.x[among], among, problem.description)
-        self.among, self.span = among.cpu().numpy(), self.kernel.span(rows, weights)
+        rows, self.weights = problem.sample(max(ROWS, 4 * most))
+        odds = self.weights.masked_fill(problem.firsts[rows], 1e20)
+        self.real, self.places = (
+            problem.pool.take(rows),
+            sample_columns(odds, max(CANDIDATES, 3 * most // 2))[0],
+        )
+        described = problem.describe(self.real)
+        self.described, self.among = described[self.places], rows[self.places].cpu().numpy()
+        products = described @ self.described.T
+        self.distances = _distances(described, products, self.places)
+        self.span = Span(
+            products, products[self.places], self.real.y, self.weights, problem.penalty
+        )
         self.whole = self.span.fit(slice(None), self.classes)
 
-    def choose(self, wanted: np.ndarray) -> np.ndarray:
-        """Rows of the pool, from the one that a student needs most. Each leading part is a set."""
-        codes = self.problem.data.tensor(self.problem.codes[self.among])
-        return self.among[
-            greedy(self.span, self.problem.y[self.among], codes, wanted).cpu().numpy()
-        ]
+    def _distances_in(self, view: Callable[[Tensor], Tensor]) -> Tensor:
+        """To the candidates, in a ``view`` of the series. Telling columns count most."""
+        x, y = self.real[:2]
+        columns = torch.randperm(view(x[:1]).numel(), device=x.device)[:COLUMNS]
+        sizes = {"cpu_rows": CHUNK_ROWS, "row_bytes": 256 * x[0].numel()}
+        parts = map_chunks(lambda at: view(x[at]).flatten(1)[:, columns], len(x), x.device, **sizes)
+        table = standardised(table := torch.cat(parts), table)
+        explained = (F.normalize(y - y.mean(0), dim=0).T @ table).square().sum(0) / len(table)
+        table *= (explained + UNTELLING).sqrt()
+        return _distances(table, table @ table[self.places].T, self.places)
 
-    def scores(self, x: Tensor, facts: Tensor) -> Tensor:
-        """What it predicts, having learnt from all its rows."""
-        weight = self.kernel.described.T @ self.whole.dual
-        return self.kernel.description(self.problem.prepare(x), facts) @ weight + self.whole.level
+    def _learner(self, distances: Tensor, count: int) -> Learner:
+        kernel = local_kernel(distances, distances[self.places])
+        span = Span(kernel, kernel[self.places], self.real.y, self.weights, LOCAL_PENALTY)
+        return Learner(span, self.real.y[self.places], count)
+
+    def choose(self, wanted: np.ndarray) -> np.ndarray:
+        """Rows of the pool, from the one that students need most. Each leading part is a set.
+
+        They are local ridges on the LDT's features, the values and their quantiles, and a linear
+        one like the teacher.
+        """
+        views, count = (Tensor.clone, quantiles), len(wanted)
+        learners = [self._learner(self.distances, count)]
+        learners += [self._learner(self._distances_in(view), count) for view in views]
+        learners.append(Learner(self.span, self.real.y[self.places], count))
+        codes = self.problem.data.tensor(self.problem.codes[self.among])
+        return self.among[greedy(learners, codes, wanted).cpu().numpy()]
+
+    def scores(self, described: Tensor) -> Tensor:
+        """What it predicts for some described rows, having learnt from all of its own."""
+        dual, level = self.whole[:2]
+        return described @ (self.described.T @ dual) + dual.sum(0) + level
 
     def fit(self, rows: np.ndarray) -> Fit:
         """The solution for some of the rows that it chose."""

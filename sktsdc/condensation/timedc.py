@@ -9,6 +9,7 @@ from torch import Tensor
 
 from sktsdc.condensation.base import Result
 from sktsdc.condensation.judging import Candidate
+from sktsdc.condensation.kernels import set_kernel, solved_labels
 from sktsdc.condensation.loop import Term
 from sktsdc.condensation.matching.terms import (
     STUDENT_ITEMS,
@@ -16,14 +17,13 @@ from sktsdc.condensation.matching.terms import (
     OwnLoss,
     TrajectoryMatching,
 )
-from sktsdc.condensation.optimising import OptimisingCondenser, expert_buffer, trajectory_term
+from sktsdc.condensation.optimising import OptimisingCondenser, Size, expert_buffer, trajectory_term
 from sktsdc.condensation.survey import Survey
 from sktsdc.condensation.tasks.cases import CaseProblem
 from sktsdc.condensation.tasks.futures import ForecastProblem
 from sktsdc.condensation.tasks.problem import Problem
 from sktsdc.condensation.tasks.students import Students
 from sktsdc.condensation.tasks.teachers import ForecastTeacher
-from sktsdc.condensation.teacher import solved_labels
 
 SERIES_SHARE = 1 / 3  # of the matching weights, where their gradients are reused on whole series
 
@@ -169,7 +169,7 @@ class TimeDCCondenser(OptimisingCondenser):
     def _holds_out(self) -> bool:
         return self.keep_best or self.scoring_sample
 
-    def _terms(self, problem: Problem, encoder: dict[str, int], n_series: int) -> list[Term]:
+    def _terms(self, problem: Problem, encoder: dict[str, int], size: Size) -> list[Term]:
         terms = []
         if self.frequency_weight or self.trajectory_weight:
             buffer = expert_buffer(self, problem, encoder)
@@ -180,7 +180,7 @@ class TimeDCCondenser(OptimisingCondenser):
             share, every = 1.0, self.match_every
             if every > 1 and isinstance(problem, CaseProblem):
                 # A reused gradient drags whole series off, and reaches only a batch of them.
-                share = SERIES_SHARE * min(1, STUDENT_ITEMS / n_series)
+                share = SERIES_SHARE * min(1, STUDENT_ITEMS / size.n_series)
             terms.append(Term("frequency", share * self.frequency_weight, frequency, every))
             terms.append(trajectory_term(trajectory, share * self.trajectory_weight, every))
         task: Callable[[Tensor, Tensor], Tensor] = problem.task_loss
@@ -190,8 +190,12 @@ class TimeDCCondenser(OptimisingCondenser):
             # They stand for other libraries' models, which cannot shift to the real priors later.
             real = problem.data.tensor(problem.weights)
             odds = problem.aims if self.allocation == "balanced" else real
-            task = Students(problem, n_series, self._steps(problem, n_series), odds)
+            task = Students(problem, *size, odds)
         return [term for term in (Term("task", self.task_weight, task), *terms) if term.weight]
+
+    def _sees_texture(self, problem: Problem) -> bool:
+        closed = self.task_weight > 0 and self.task_loss == "closed_form"
+        return closed and isinstance(problem, CaseProblem)  # The students' trees do.
 
     def _teacher(self, problem: Problem, encoder: dict[str, int]) -> ForecastTeacher | None:
         if not self.teacher_steps or not isinstance(problem, ForecastProblem):
@@ -219,9 +223,9 @@ class TimeDCCondenser(OptimisingCondenser):
         def labelled(candidate: Candidate) -> Candidate:
             if not self.soft_labels:
                 return candidate
-            x, rows = candidate.x, candidate.rows
-            candidate = Candidate(x, rows, solved_labels(problem, x, rows))
-            return survey.judge.blended(candidate) if survey and survey.judge else candidate
+            kernel = set_kernel(problem, candidate.x, candidate.rows)
+            candidate = Candidate(candidate.x, candidate.rows, solved_labels(problem, kernel))
+            return survey.judge.blended(candidate, kernel) if survey and survey.judge else candidate
 
         moved = labelled(moved)
         best = self._best(problem, moved, survey, evened=True)

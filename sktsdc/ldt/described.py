@@ -19,6 +19,7 @@ MAX_TOKEN_VALUES = 2**30
 CHUNK_VALUES = 2**22  # in the features of one chunk, so that they stay in the CPU's last cache
 STEP_VALUES = 400  # that the features or a network make of each value of a series, at their peak
 CLASS_ROWS = 4  # for each class in the sample that the read-out is tuned on
+SOLVED_COLUMNS = 4096
 
 
 def chunk_sizes(model: torch.nn.Module, series_values: int) -> dict[str, int]:
@@ -46,7 +47,8 @@ class Described:
         if keep and model.readout is not None and math.prod(shape) <= KEPT_VALUES:
             self._kept = torch.empty(shape, device=data.device)
         if not fitted:
-            self._draw(interleave(data.codes, data.rows)[:PCA_ROWS])
+            with data.drawing():
+                self._draw(interleave(data.codes, data.rows)[:PCA_ROWS])
 
     def prepared(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Some rows' prepared series, and their facts."""
@@ -109,7 +111,13 @@ class Described:
     @cached_property
     def scaling(self) -> readout.Scaling:
         """The read-out's scaling, tuned on all training rows."""
-        return self.tuned(self.data.rows)
+        with self.data.drawing():
+            return self.tuned(self.data.rows)
+
+    def solved_columns(self, scaling: readout.Scaling) -> tuple[Tensor, Tensor]:
+        """The features that solved labels hold for, and their weights."""
+        with self.data.drawing():
+            return readout.sample_columns(scaling.variance, SOLVED_COLUMNS)
 
     def tuned(self, rows: np.ndarray) -> readout.Scaling:
         """The read-out's scaling, tuned on a sample of ``rows``."""
@@ -123,7 +131,7 @@ class Described:
             rows = rows[np.isin(classes, classes[first[: readout.TUNING_ROWS // CLASS_ROWS]])]
         index = data.tensor(rows[: readout.TUNING_ROWS])
         flat = self.features(index)
-        # Solved labels hold for the condenser's kernel, which it tuned on the plain ones.
+        # The labels were solved for this scaling, so it cannot depend on them.
         targets = data.own_targets if data.solved else data.targets
         missed = targets[index] - self.model.readout.scores(flat)
         pooled = flat[:, : features.width].reshape(len(flat), -1, 3, features.size)

@@ -65,15 +65,16 @@ def new_model(plan: Any, data: Cases, *, tokens: bool) -> LDTModel:
     preparation = data.preparation(plan.normalize, summary=data.values is not None)
     tokens = tokens and plan.linear_share != 1
     features = {"n_channels": layout.n_channels, "length": layout.length}
-    features["most_kernels"] = THIN_KERNELS if is_large(data) else MOST_KERNELS
-    model = LDTModel(
-        preparation.config,
-        n_outputs,
-        features | {"multiple": float(plan.effort)},
-        min(TOKEN_RANK, len(data.rows)) if tokens else None,
-        temperature=float(plan.temperature),
-        gain=TRANSFORMER_SHARPNESS if data.values is None else 1.0,
-    )
+    features["most_kernels"] = THIN_KERNELS if data.solved or is_large(data) else MOST_KERNELS
+    with data.drawing():
+        model = LDTModel(
+            preparation.config,
+            n_outputs,
+            features | {"multiple": 1.0 if data.solved else float(plan.effort)},
+            min(TOKEN_RANK, len(data.rows)) if tokens else None,
+            temperature=float(plan.temperature),
+            gain=TRANSFORMER_SHARPNESS if data.values is None else 1.0,
+        )
     assert model.features is not None
     model.preparation = preparation
     model.readout = Readout(model.features.width + preparation.n_facts, n_outputs)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from sklearn.base import is_regressor
 
 from sktsdc.data import CondensedSet, Layout
@@ -23,7 +24,8 @@ def read_cases(
     if isinstance(X, CondensedSet):
         X.check(_task(estimator), y, sample_weight=sample_weight, groups=groups)
         return _read_condensed(estimator, X, layout or X.source.layout)
-    data = _read(estimator, X, y, sample_weight, layout, groups)
+    device, owner, numeric = _reader(estimator)
+    data = Cases.read(X, y, sample_weight, device, owner, layout, groups=groups, numeric=numeric)
     data.weigh_classes(getattr(estimator, "class_weight", None))
     return data
 
@@ -45,10 +47,9 @@ def _task(estimator: Any) -> str:
     return "regression" if is_regressor(estimator) else "classification"
 
 
-def _read(estimator: Any, X: Any, y: Any, weights: Any, layout: Any, groups: Any = None) -> Cases:
-    device, owner = resolve_device(estimator.device), type(estimator).__name__
-    numeric = is_regressor(estimator)
-    return Cases.read(X, y, weights, device, owner, layout, groups=groups, numeric=numeric)
+def _reader(estimator: Any) -> tuple[torch.device, str, bool]:
+    """Its device, its name, and whether its targets are numbers."""
+    return resolve_device(estimator.device), type(estimator).__name__, is_regressor(estimator)
 
 
 def _read_condensed(estimator: Any, condensed: CondensedSet, layout: Layout) -> Cases:
@@ -60,8 +61,7 @@ def _read_condensed(estimator: Any, condensed: CondensedSet, layout: Layout) -> 
     class_weight = getattr(estimator, "class_weight", None)
 
     def read(X: np.ndarray, y: np.ndarray, static: np.ndarray | None = None) -> Cases:
-        rows = _read(estimator, X, y, None, replace(layout, static=()))
-        return replace(rows, layout=layout, static=rows.static[:, :0] if static is None else static)
+        return Cases.of_set(X, y, static, layout, *_reader(estimator))
 
     data = read(condensed.unevened(), condensed.y, condensed.static)
     data.normalize = condensed.amplitudes is not None or None

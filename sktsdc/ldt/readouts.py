@@ -19,7 +19,6 @@ AUGMENTATIONS = {"shift": (0.12, 0.06, 0.02), "rescale": (0.2, 0.1, 0.03)}
 HARM = 0.1
 LEAST_ERROR = 0.2  # of the targets' variance; an easy task has that much to spare
 PROBE_ROWS = 256
-SOLVED_COLUMNS = 6144  # for the Gaussian kernel: solved labels suffer from its sampling error
 THREADED_ROWS = 1000  # from here on, the products are worth sharing among threads
 # The read-out is tuned on the rows that check it, which explains about this many rows' worth of
 # pure noise. Predictions of numbers shrink by as much, as in James and Stein's estimator.
@@ -77,16 +76,17 @@ def fit_readout(
     data, features = described.data, described.model.features
     assert features is not None
     weights, numeric = data.tensor(data.weights), data.values is not None
+    scaling = reweighed(scaling, plan, features)
     with threads_for(large=len(rows) > THREADED_ROWS):
         checked, scores = readout.fit(
             described.features,
             data.tensor(described.spanning_order(rows)),
             data.targets,
             weights,
-            reweighed(scaling, plan, features),
+            scaling,
             curvature=0.0 if readout.weight.any() or readout.radial else float(plan.curvature),
             n_basis=round(ridge.BASIS_ROWS * max(1.0, plan.effort)),
-            n_columns=SOLVED_COLUMNS if data.solved else None,
+            sample=described.solved_columns(scaling) if data.solved else None,
             chunk=described.chunk,
         )
     targets, weights = data.targets[checked], weights[checked]

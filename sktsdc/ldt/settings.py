@@ -23,7 +23,6 @@ WEIGHTS = (
     "position_weight",
 )
 STRAIGHT_ROWS = 200  # up to these, the read-out is linear by default
-SOLVED_ROWS = 4  # that a series with solved labels counts for
 LEAST_CURVATURE = 0.4  # for numbers, which a linear read-out throws far off on unusual series
 
 
@@ -96,8 +95,12 @@ def is_large(data: Cases) -> bool:
 
 
 def default_curvature(n_rows: int, numeric: bool, solved: bool) -> float:
-    """The Gaussian kernel's share in the read-out, which grows with the rows."""
-    n_rows *= SOLVED_ROWS if solved else 1
+    """The Gaussian kernel's share in the read-out, which grows with the rows.
+
+    Solved class scores stand for many rows, however few the series.
+    """
+    if solved and not numeric:
+        return 1.0
     return round(min(1.0, max(LEAST_CURVATURE * numeric, (n_rows - STRAIGHT_ROWS) / 2000)), 2)
 
 

@@ -127,7 +127,7 @@ def sample_columns(variance: Tensor, count: int) -> tuple[Tensor, Tensor]:
     They are drawn in proportion to their variance. Heavy ones are always among them.
     """
     count, odds = min(count, len(variance)), variance + 1e-12
-    priority = odds / (1 - torch.rand_like(odds))
+    priority = odds / (1 - torch.rand(len(odds)).to(odds))  # A seed means the same on any device.
     top = torch.cat([priority, priority.new_zeros(1)]).topk(count + 1)
     columns = top.indices[:count].sort().values
     return columns, (top.values[count] / odds[columns]).clamp_min(1).sqrt()
@@ -237,7 +237,7 @@ class Readout(nn.Module):
         *,
         curvature: float = 0.0,
         n_basis: int | None = None,
-        n_columns: int | None = None,
+        sample: tuple[Tensor, Tensor] | None = None,
         chunk: int = 512,
     ) -> tuple[Tensor, Tensor]:
         """Add the ridge solution for what the present weights miss; a second call updates.
@@ -245,14 +245,16 @@ class Readout(nn.Module):
         ``load(rows)`` returns those rows' features, and ``targets`` and ``weights`` are indexed
         alike. The first ``n_basis`` rows span the solution, and should hold every class.
         ``curvature`` is the Gaussian kernel's share, and has to be 0 in an update.
+        Given a ``sample`` from `sample_columns`, both kernels read those features alone.
 
         Returns some of the rows and their leave-one-out scores.
         """
         n_basis, weights = n_basis or BASIS_ROWS, weights / weights[rows].mean()
         first = rows[:n_basis]
-        columns, boost = sample_columns(scaling.variance, n_columns or COLUMNS)
+        columns, boost = sample or sample_columns(scaling.variance, COLUMNS)
         centre, scale = scaling.centre[columns], scaling.scale[columns] * boost
-        whole = len(rows) <= min(n_basis, BASIS_ROWS)  # The linear kernel reads every feature.
+        # Then the linear kernel reads every feature.
+        whole = sample is None and len(rows) <= min(n_basis, BASIS_ROWS)
 
         def read(part: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             features = load(part)

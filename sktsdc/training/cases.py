@@ -1,5 +1,6 @@
 """A training set of whole series, ready for the networks."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -28,9 +29,11 @@ from sktsdc.data.scanning import by_chunks, spread
 from sktsdc.nn.preparation import Batch, Preparation, is_heavy_tailed, summary_widths
 from sktsdc.nn.readout import LABEL_SHARPNESS
 from sktsdc.training.batches import ScaledSeries, Stacked
+from sktsdc.training.runtime import seeded
 
 STRATA = 8  # of a numeric target, which stand in for classes wherever rows are sampled
 SAMPLE_VALUES = 2**19  # that the preparation is measured on
+SOLVED_SEED = 0  # Stored sets depend on it.
 
 
 def case_features(X: Any, series: np.ndarray, layout: Layout) -> np.ndarray:
@@ -152,6 +155,21 @@ class Cases:
         scaler = Scaler.fit(series, rows)
         return cls(series, layout, scaler, classes, codes, weights, device, static, **own)
 
+    @classmethod
+    def of_set(
+        cls,
+        X: np.ndarray,
+        y: np.ndarray,
+        static: np.ndarray | None,
+        layout: Layout,
+        device: torch.device,
+        owner: str,
+        numeric: bool,
+    ) -> "Cases":
+        """Read the arrays of a condensed set, whose static features stand apart from its series."""
+        rows = cls.read(X, y, None, device, owner, replace(layout, static=()), numeric=numeric)
+        return replace(rows, layout=layout, static=rows.static[:, :0] if static is None else static)
+
     @cached_property
     def series(self) -> ScaledSeries:
         return ScaledSeries(self.X, self.layout, self.scaler, self.device)
@@ -177,6 +195,10 @@ class Cases:
     def _scaled(self, targets: np.ndarray) -> Tensor:
         scaler = self.target_scaler
         return self.tensor(scaler.transform(targets[..., None])[..., 0] if scaler else targets)
+
+    def drawing(self) -> AbstractContextManager[None]:
+        """A block that draws a read-out's features. Solved labels hold for one draw alone."""
+        return seeded(SOLVED_SEED, self.device) if self.solved else nullcontext()
 
     @property
     def logit_offset(self) -> Tensor:

@@ -22,6 +22,7 @@ from sktsdc import (
     make_windows,
 )
 from sktsdc.condensation.judging import Candidate, Judge
+from sktsdc.condensation.kernels import solved_labels
 from sktsdc.condensation.tasks.inputs import CaseInput
 from sktsdc.datasets import make_classification_series
 from sktsdc.plot import plot_budget
@@ -61,8 +62,47 @@ def test_auto_takes_a_tenth_of_hard_data_and_warns_once_that_it_falls_short(tiny
     assert last["condensed"] < last["all_data"] - 0.1
 
 
+@pytest.mark.parametrize("kind", ["plain", "amplitudes", "static", "ragged", "numbers"])
+def test_an_ldt_of_any_seed_and_effort_predicts_what_the_labels_were_solved_for(
+    tiny, waves, kind, monkeypatch
+):
+    solved = []
+    monkeypatch.setattr(
+        "sktsdc.condensation.timedc.solved_labels",
+        lambda *given: solved.append(given) or solved_labels(*given),
+    )
+    rng, (X, y) = np.random.default_rng(0), waves(300, 3, channels=2, noise=2)
+    X = 10 + X if kind != "amplitudes" else X * rng.lognormal(0, 2, (300, 1, 1))
+    if kind == "static":
+        X = case_frame(X, age=y + rng.normal(size=300))
+    if kind == "ragged":
+        X = [series[:, : rng.integers(18, 25)] for series in X]
+    numeric = kind == "numbers"
+    y, task = (y + rng.normal(size=300), "regression") if numeric else (y, "auto")
+    options = TASK_ONLY | {"scoring_sample": False, "allocation": "balanced", "task": task}
+    condensed = tiny(80, **options).fit_transform(X, y)
+    ((problem, kernel),) = solved
+    expected = kernel.span(problem, problem.pool, problem.aims).fit(slice(None), not numeric).scores
+    for settings in {"random_state": 1}, {"random_state": 2, "effort": 2}:
+        model = (LDTRegressor if numeric else LDTClassifier)(linear_share=1, **settings)
+        if numeric:
+            found = model.fit(condensed).predict(X)
+            assert_allclose(found, problem.in_target_units(expected)[:, 0], atol=0.03)
+        else:
+            found = model.fit(condensed).predict_proba(X)
+            assert_allclose(found, (10 * expected).softmax(1), atol=0.02)
+
+
+def test_of_a_large_set_only_the_teachers_last_picks_move(tiny, waves, monkeypatch):
+    monkeypatch.setattr("sktsdc.condensation.optimising.MOVED", 10)
+    X, y = waves(200, noise=1)
+    fits = [tiny(n, **TASK_ONLY).fit(X, y).n_real_rows_ for n in (8, 30, 80)]
+    assert fits == [0, 20, 60]
+    assert tiny(30, init="random", **TASK_ONLY).fit(X, y).n_real_rows_ == 0
+
+
 def test_solved_labels_beat_hard_ones_which_beat_random_rows(tiny, monkeypatch):
-    monkeypatch.undo()  # Labels carry over from one draw of features to another only with many.
+    monkeypatch.undo()  # This data needs all the kernels.
     X, y = make_classification_series(1500, length=48, random_state=0)
 
     def score(*training):
@@ -269,7 +309,7 @@ def test_a_slight_lead_overturns_moving_on_many_rows_but_not_on_few_subjects(
         data = CaseInput(*waves(5000), None, None, torch.device("cpu"), "test", groups)
         problem = data.problem(4, hold_out=True)
         judge, rows = Judge(problem), np.arange(4)
-        marks = np.ones((3, 4, len(judge.weights)))
+        marks = np.ones((3, 5, len(judge.weights)))
         marks[0, :, :11], marks[1:, :, 11:20] = 0, 0  # The moved set misses two rows more.
         answers = iter(marks)
         monkeypatch.setattr(judge, "students", lambda *_: next(answers))

@@ -10,7 +10,7 @@ from sklearn.kernel_ridge import KernelRidge
 
 from sktsdc.condensation.matching import losses
 from sktsdc.condensation.selection import centres, herding, k_center, medoids, random_rows, turns
-from sktsdc.condensation.tasks.students import kernel_ridge, squared_distances
+from sktsdc.condensation.tasks.closed_form import kernel_ridge, squared_distances
 
 pytestmark = pytest.mark.usefixtures("fixed_seed")
 

@@ -6,7 +6,7 @@ import torch
 from sklearn.neighbors import KNeighborsClassifier
 from torch.testing import assert_close
 
-from sktsdc.condensation.tasks import students
+from sktsdc.condensation.tasks import closed_form
 from sktsdc.condensation.tasks.quantiles import quantiles
 from sktsdc.condensation.tasks.random_features import Network, Rocket
 from sktsdc.training.batches import by_weight
@@ -47,22 +47,23 @@ def test_flat_series_of_any_length_have_finite_gradients(name, length):
 def test_the_ridge_students_are_ridges_on_features_standardised_on_the_set():
     own, real, y = 9 * torch.randn(2, 20, 6), 9 * torch.randn(2, 20, 9), torch.randn(6, 2)
     floors = torch.tensor([0, 1e3])[:, None, None]  # each feature alone, and all by one factor
-    found = students.ridge_students(own, y, real, floors, torch.tensor([0.3]))[0]
+    found = closed_form.ridge_students(own, y, real, floors, torch.tensor([0.3]))[0]
     variances = own[0].var(1, correction=0), own[1].var(1, correction=0).mean()
     for i, variance in enumerate(variances):
         z, scored = ((part[i].T - own[i].mean(1)) / (20 * variance).sqrt() for part in (own, real))
-        expected = students.kernel_ridge(z @ z.T + 1, scored @ z.T + 1, y, 0.3)
+        expected = closed_form.kernel_ridge(z @ z.T + 1, scored @ z.T + 1, y, 0.3)
         assert_close(found[i], expected, atol=5e-3, rtol=0)
 
 
-def test_each_forest_votes_by_its_own_columns():
-    y, codes = torch.eye(2).repeat(10, 1), torch.arange(200) % 2
-    table, real = (
-        torch.cat([0.1 * torch.randn(len(signs), 5) + signs, torch.randn(len(signs), 30)], 1)
-        for signs in (y[:, 1:], codes[:, None])
+def test_each_forest_learns_a_checkerboard_from_its_own_columns_in_any_units():
+    points = torch.rand(2, 500, 2) * 2 - 1
+    codes = (points[0].prod(1) > 0).long()
+    points = points * torch.tensor([1, 30]) + 5
+    scores = closed_form.forest_students(
+        points[:, :100], torch.eye(2)[codes[:100]], points[:, 100:]
     )
-    right = (students.forest_students(table, y, real, 5).argmax(2) == codes).float().mean(1)
-    assert right[0] == 1 and right[1] < 0.65
+    right = (scores.argmax(2) == codes[100:]).float().mean(1)
+    assert right[0] > 0.85 and right[1] < 0.6
 
 
 def test_positions_are_listed_in_proportion_to_their_weights():

@@ -29,6 +29,7 @@ CLASS_ROWS = 256  # of every class are pooled before any class gets more, so rar
 RARE_SHARE = 0.3  # of an even share: no class counts for less
 TELLING = 0.1  # amplitudes tell of the class if it explains this share of their log's variance
 EMBEDDING_SIZE = 512
+LEAST_PENALTY = 0.1
 MOBILITY = (0.02, 2.0)  # the least and the most
 LEVELS = (0, -1.3, 1.3)  # of evened series, in deviations of the log amplitude
 SMALL = 0.01  # of a usual value
@@ -36,12 +37,16 @@ BANDS = 4  # of a numeric target, which stand in for classes in frequency matchi
 
 
 class Part(NamedTuple):
-    """Scaled series, their targets and facts, and the amplitude that each was divided by."""
+    """Scaled series, their targets, facts and static features, and what each was divided by."""
 
     x: Tensor
     y: Tensor
     facts: Tensor
-    amplitudes: np.ndarray
+    static: Tensor
+    amplitudes: Tensor
+
+    def take(self, rows: Tensor | np.ndarray | slice) -> "Part":
+        return Part(*(values[rows] for values in self))
 
 
 def _network(
@@ -109,8 +114,9 @@ class CaseProblem(Problem):
     ----------
     numeric : bool
         Whether the targets are numbers. Then there is one class.
-    facts : Tensor of shape (rows, n)
-        Standardised static features, and what `prepare` takes out of a series.
+    pool, apart : Part
+        The pool and any held-out rows. Their facts are the standardised static features, and what
+        `prepare` takes out of a series.
     balance : ndarray of shape (classes,)
         The share that each class has in the students' losses.
     aims : Tensor of shape (rows,)
@@ -139,7 +145,9 @@ class CaseProblem(Problem):
         self.settled = old if n_old else None
         sample = self.rows[spread(len(self.rows), max(32, BUDGET // values))]
         self._measure(np.union1d(sample, self.rows[old]), int(old.sum()))
-        self.x, self.y, self.facts, self.amplitudes = self._read(self.rows)
+        self.pool = self._read(self.rows)
+        self.x, self.y = self.pool[:2]
+        self.amplitudes = self.pool.amplitudes.double().cpu().numpy()
         self.small = SMALL * (self.x[:TUNING_ROWS] - self.zero).square().mean().sqrt() + 1e-30
         self.apart = self._read(self.held_rows) if len(held) else None
         self.held = self.apart[:2] if self.apart else None
@@ -178,12 +186,12 @@ class CaseProblem(Problem):
         return np.exp(np.nan_to_num(_log_sizes(X) - self.usual[self.data.codes[rows]]))
 
     def _read(self, rows: np.ndarray) -> Part:
-        data, parts = self.data, []
+        data, parts, static = self.data, [], self.data.tensor(self.data.static[rows])
         for part in chunks(len(rows), data.layout.n_channels * data.layout.length):
             X = regularize(data.X[rows[part]], data.layout)
             amplitudes = self._amplitudes(X, rows[part])
             x = to_inputs(X, data.scaler, self.device)
-            x, facts = self.preparation(x, data.tensor(data.static[rows[part]]))
+            x, facts = self.preparation(x, static[part])
             if self.usual is not None:
                 x = to_inputs(X / amplitudes[:, None, None], data.scaler, self.device)
             parts.append((x, facts, amplitudes))
@@ -192,7 +200,8 @@ class CaseProblem(Problem):
         else:
             y = F.one_hot(data.tensor(data.codes[rows]), len(data.classes)).float()
         series, known, factors = zip(*parts, strict=True)
-        return Part(torch.cat(series), y, torch.cat(known), np.concatenate(factors))
+        sizes = data.tensor(np.concatenate(factors))
+        return Part(torch.cat(series), y, torch.cat(known), static, sizes)
 
     def prepare(self, x: Tensor) -> Tensor:
         """Series as the LDT's features read them."""
@@ -240,17 +249,20 @@ class CaseProblem(Problem):
         weights = odds[rows] * boost.square()
         return rows, weights / weights.mean()
 
-    def describe(self) -> Description:
-        """A fresh draw of features, weighed on a sample of the pool."""
-        rows, weights = self.sample(TUNING_ROWS)
-        return Description(
-            self.prepare(self.x[rows]), self.facts[rows], self.y[rows], weights.clamp_min(1e-3)
-        )
-
     @cached_property
     def description(self) -> Description:
-        """The draw that chooses the start and solves the labels."""
-        return self.describe()
+        """A draw of features for real rows, weighed on a sample of the pool."""
+        rows, weights = self.sample(TUNING_ROWS)
+        some = self.pool.take(rows)
+        return Description(self.prepare(some.x), some.facts, some.y, weights.clamp_min(1e-3))
+
+    @property
+    def penalty(self) -> float:
+        """That of a regression of the pool on its `description`."""
+        return max(LEAST_PENALTY, self.description.scaling.penalty)
+
+    def describe(self, real: Part) -> Tensor:
+        return self.description(self.prepare(real.x), real.facts)
 
     def start_from(self, rows: np.ndarray) -> None:
         start = self.x[rows]
@@ -289,15 +301,10 @@ class CaseProblem(Problem):
         return (bands == torch.arange(BANDS + 1, device=y.device)).to(y.dtype)
 
     def embedding(self) -> np.ndarray:
-        parts = (self.x.split(4096), self.facts.split(4096))
+        parts = (self.pool.take(slice(i, i + 4096)) for i in range(0, len(self.x), 4096))
         width = len(self.description.columns)
         projection = torch.randn(width, min(width, EMBEDDING_SIZE), device=self.device)
-        features = torch.cat(
-            [
-                self.description(self.prepare(x), facts) @ projection
-                for x, facts in zip(*parts, strict=True)
-            ]
-        )
+        features = torch.cat([self.describe(part) @ projection for part in parts])
         views = [features, self.x.flatten(1), *([self.y] if self.numeric else [])]
         return torch.cat([_unit_norm(view) for view in views], 1).cpu().numpy()
 
@@ -312,6 +319,13 @@ class CaseProblem(Problem):
         if data.target_scaler is None:
             return X, data.classes[y.argmax(1).cpu().numpy()]
         return X, self.in_target_units(y)
+
+    def as_set(self, x: Tensor, rows: np.ndarray) -> Cases:
+        """Series that started as ``rows``, as a model reads them from a set with solved labels."""
+        (X, y), data = self.restore(x, self.y[rows], rows), self.data
+        X, static = data.layout.restore(X.astype(self.dtype)), data.static[self.rows[rows]]
+        cases = Cases.of_set(X, y, static, data.layout, self.device, "A condenser", self.numeric)
+        return replace(cases, solved=True, normalize=self.usual is not None or None)
 
     def in_target_units(self, y: Tensor) -> np.ndarray:
         """Undo the scaling of numeric targets; class scores have none."""

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from sktsdc.condensation.tasks.closed_form import kernel_ridge, squared_distances
 from sktsdc.condensation.tasks.problem import Architecture, Pair, Problem, pool_size
-from sktsdc.condensation.tasks.students import kernel_ridge, squared_distances
 from sktsdc.condensation.tasks.window_pool import WindowPool, channel_kinds
 from sktsdc.data import Source, Windows, fit_scalers
 from sktsdc.data.scanning import spread

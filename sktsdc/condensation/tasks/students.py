@@ -1,4 +1,4 @@
-"""Cheap students of several families, solved in closed form so that gradients reach their data.
+"""The task loss of whole series: cheap students of several families.
 
 A set that suits one family alone wrecks the others, so the task loss mixes them.
 """
@@ -8,24 +8,22 @@ from functools import partial
 from itertools import cycle
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from sktsdc.condensation.tasks.cases import CaseProblem
+from sktsdc.condensation.tasks.closed_form import forest_students, neighbour_student, ridge_students
 from sktsdc.condensation.tasks.quantiles import quantiles
 from sktsdc.condensation.tasks.random_features import Network, Rocket
 from sktsdc.nn.features import DRAW_ROWS
-from sktsdc.nn.readout import best_sharpness, leave_one_out
+from sktsdc.nn.readout import best_sharpness
 from sktsdc.training.batches import draw_rows
 from sktsdc.training.runtime import map_chunks
 
 RIDGE_WEIGHTS = (0.45, 0.3)  # on a Rocket's features, and on a network's
-VOTE_WEIGHTS = (
-    0.25,
-    0.25,
-    0.25,
-)  # of the nearest neighbour, and of trees on values and on quantiles
+FOREST_WEIGHTS = (0.25, 0.25)  # on the values, and on the quantiles
+NEIGHBOUR_WEIGHT = 0.35
 # Real ridges tune themselves by leave-one-out error on the set, and collapse to the majority
 # class on a set whose rows do not predict each other.
 CONSISTENCY_WEIGHT = 0.05
@@ -38,81 +36,8 @@ POSITIONS, POSITION_SERIES = 64, 16_000  # of a Rocket's kernel: at most, and ti
 SPREAD_FLOORS = (0.1, 3.0)  # in mean deviations: Rockets standardise their features, networks not
 PENALTIES, PENALTY_SERIES = (0.03, 1.0), 50  # they grow for more series than that
 RIDGE_SERIES = 512  # of a larger set, in one step
-TREES, TREE_FEATURES = 6, 16
-# A vote falls to 1/e for a series that is this much further away than the nearest.
-NEIGHBOUR_REACH, TREE_REACH = 0.1, 0.16
+FOREST_COLUMNS = 16  # drawn afresh in each step
 VOTE_FLOOR = 0.05  # so that a hopeless row does not outweigh the others
-
-
-def squared_distances(a: Tensor, b: Tensor) -> Tensor:
-    """Between the rows of ``(..., rows, values)`` tensors."""
-    lengths = a.square().sum(-1)[..., None] + b.square().sum(-1)[..., None, :]
-    return (lengths - 2 * a @ b.mT).clamp_min(0)
-
-
-def kernel_ridge(own: Tensor, across: Tensor, y: Tensor, penalty: float | Tensor) -> Tensor:
-    """Predict from the kernel among the training rows and that from the scored rows to them."""
-    system = own + penalty * torch.eye(len(own), dtype=own.dtype, device=own.device)
-    return across @ torch.linalg.solve_ex(system, y).result
-
-
-def ridge_students(
-    features: Tensor, y: Tensor, real: Tensor, floors: Tensor, penalty: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Several ridges in one solve: their scores for real rows, and their leave-one-out residuals.
-
-    ``features`` and ``real`` are ``(students, features, cases)``. They are standardised on the set,
-    by their deviation plus ``floors`` times the mean one.
-    """
-    spread, centre = torch.std_mean(features, 2, correction=0, keepdim=True)
-    factors = spread.addcmul(floors, spread.mean(1, keepdim=True)).add(1e-3).reciprocal()
-    factors = factors / (spread * factors).norm(dim=1, keepdim=True).clamp_min(1e-3)
-    z = (features - centre) * factors
-    dual, residuals = leave_one_out(z.mT @ z + 1, penalty.expand(len(y)), y, z.dtype)
-    weight = z @ dual * factors
-    level = torch.baddbmm(dual.sum(1, keepdim=True), centre.mT, weight, alpha=-1)
-    return torch.baddbmm(level, real.mT, weight), residuals
-
-
-def _votes(real: Tensor, own: Tensor, y: Tensor, reach: float) -> Tensor:
-    """Of soft nearest neighbours in ``(voters, rows, values)``. Near is relative to each row."""
-    squares = torch.linalg.vecdot(own, own)[:, None]
-    closeness = torch.baddbmm(squares, real, own.mT, beta=-1, alpha=2)
-    with torch.no_grad():
-        nearest = (torch.linalg.vecdot(real, real) - closeness.amax(2)).clamp_min(1e-9)[..., None]
-        widths = reach * nearest.add(nearest.mean(1, keepdim=True), alpha=0.05)
-    return closeness.div_(widths).softmax(2) @ y
-
-
-def neighbour_student(x: Tensor, y: Tensor, real: Tensor) -> Tensor:
-    """``(1, rows, outputs)``: the votes of a soft nearest neighbour, on flat series."""
-    centre = real.mean(0)[None, None]
-    return _votes(real - centre, x - centre, y, NEIGHBOUR_REACH)
-
-
-def forest_students(table: Tensor, y: Tensor, real: Tensor, split: int) -> Tensor:
-    """The votes of two smooth stand-ins for random trees: neighbours in a few columns each.
-
-    One reads the columns of ``table`` before ``split``, and one the rest. Like trees, they favour
-    those that tell most about the targets, and the gradient knows that.
-    """
-    targets = F.normalize(y - y.mean(0), dim=0)
-    covariances = targets.T @ table / (table.std(0, correction=0) + 1e-6)
-    odds = covariances.square().sum(0) + 0.02 * len(y)
-    first, second = (
-        draw_rows(part.cumsum(0), TREES * TREE_FEATURES)
-        for part in odds.detach().tensor_split([split])
-    )
-    columns = torch.cat([first, second + split])
-    own, scored, odds = (part.index_select(-1, columns) for part in (table, real, odds))
-    spread, centre = torch.std_mean(scored, 0, correction=0)
-    spread = own.std(0, correction=0) + (0.1 * spread + 1e-3)
-    factors = odds / (odds.detach() * spread)
-    scored, own = (
-        ((part - centre) * factors).view(len(part), 2 * TREES, -1).transpose(0, 1)
-        for part in (scored, own)
-    )
-    return _votes(scored, own, y, TREE_REACH).unflatten(0, (2, TREES)).mean(1)
 
 
 class _Draw(NamedTuple):
@@ -138,7 +63,6 @@ class Students:
 
     def __init__(self, problem: CaseProblem, n_series: int, steps: int, odds: Tensor):
         self.problem, self.odds, x = problem, odds, problem.x
-        self.amplitudes = problem.data.tensor(problem.amplitudes)
         growth = min(4, max(1, 2 * n_series / VOTE_ROWS))
         self.batch, count = round(growth * VOTE_ROWS), round(growth**0.5 * RIDGE_ROWS)
         positions = min(POSITIONS, POSITION_SERIES // min(n_series, RIDGE_SERIES))
@@ -148,10 +72,14 @@ class Students:
         self.table = self._describe(self._table, self.rows).T.contiguous()
         self.cumulative = weights.double().cumsum(0)
         self.floors = x.new_tensor(SPREAD_FLOORS)[:, None, None]
-        self.weights = x.new_tensor([*RIDGE_WEIGHTS, *VOTE_WEIGHTS])
+        self.weights = x.new_tensor([*RIDGE_WEIGHTS, *FOREST_WEIGHTS, NEIGHBOUR_WEIGHT])
+        values = x[0].numel()
+        self.views = problem.data.tensor(
+            np.array([[0, values], [values, self.table.shape[1] - values]])
+        )[..., None]
 
     def _real(self, rows: Tensor) -> Tensor:
-        return self.problem.uneven(self.problem.x[rows], self.amplitudes[rows])
+        return self.problem.uneven(self.problem.x[rows], self.problem.pool.amplitudes[rows])
 
     def _describe(self, describe: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
         """``(..., rows)``: what ``describe`` makes of some real rows."""
@@ -179,12 +107,22 @@ class Students:
     def __call__(self, x: Tensor, y: Tensor) -> Tensor:
         problem, picks = self.problem, draw_rows(self.cumulative, self.batch)
         seen, rows = problem.uneven(x, problem.start_levels), self.rows[picks]
-        targets, half = problem.y[rows], self.batch // 2
-        neighbour = neighbour_student(x.flatten(1), y, problem.x[rows].flatten(1))
-        forests = forest_students(self._table(seen).T, y, self.table[picks[:half]], x[0].numel())
-        votes = self._vote_errors(neighbour, targets), self._vote_errors(forests, targets[:half])
-        ridges = self._ridge_errors(*problem.items(seen, y, RIDGE_SERIES))
-        return torch.cat([ridges, *votes]) @ self.weights
+        targets = problem.y[rows]
+        votes = neighbour_student(x.flatten(1), y, problem.x[rows].flatten(1))
+        seen, y = problem.items(seen, y, RIDGE_SERIES)
+        forests = self._forest_errors(seen, y, self.table[picks], targets)
+        errors = self._ridge_errors(seen, y), forests, self._vote_error(votes, targets)[None]
+        return torch.cat(errors) @ self.weights
+
+    def _forest_errors(self, x: Tensor, y: Tensor, real: Tensor, targets: Tensor) -> Tensor:
+        starts, sizes = self.views
+        columns = starts + torch.randint(2**31, (2, FOREST_COLUMNS), device=x.device) % sizes
+        own, real = (
+            part.index_select(1, columns.flatten()).view(len(part), 2, -1).transpose(0, 1)
+            for part in (self._table(x).T, real)
+        )
+        weights = y.new_full((len(targets),), 1 / len(targets))
+        return self._errors(forest_students(own, y, real), targets, weights)
 
     def _ridge_errors(self, x: Tensor, y: Tensor) -> Tensor:
         makers, real, targets, weights = next(self.draws)
@@ -194,15 +132,18 @@ class Students:
         parts = x.split(CHUNK_ROWS if x.is_cpu else len(x))
         features = torch.cat([_features(makers, part) for part in parts], 2)
         scores, residuals = ridge_students(features, y, real, self.floors, penalty)
-        if self.problem.numeric:
-            errors = (scores - targets).square().mean(2)
-        else:
-            some = slice(SHARPNESS_ROWS)
-            sharpness = best_sharpness(scores.detach()[:, some], targets[some], weights[some])
-            errors = -((scores * sharpness[:, None, None]).log_softmax(2) * targets).sum(2)
-        return errors @ weights + CONSISTENCY_WEIGHT * residuals.square().sum(2).mean(1)
+        consistency = CONSISTENCY_WEIGHT * residuals.square().sum(2).mean(1)
+        return self._errors(scores, targets, weights) + consistency
 
-    def _vote_errors(self, votes: Tensor, targets: Tensor) -> Tensor:
+    def _errors(self, scores: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        """The squared error of each student's ``scores``, or their log-loss once calibrated."""
         if self.problem.numeric:
-            return (votes - targets).square().mean((1, 2))
-        return -((votes * targets).sum(2) + VOTE_FLOOR).log().mean(1)
+            return (scores - targets).square().mean(2) @ weights
+        some = slice(SHARPNESS_ROWS)
+        sharpness = best_sharpness(scores.detach()[:, some], targets[some], weights[some])
+        return -((scores * sharpness[:, None, None]).log_softmax(2) * targets).sum(2) @ weights
+
+    def _vote_error(self, votes: Tensor, targets: Tensor) -> Tensor:
+        if self.problem.numeric:
+            return (votes - targets).square().mean()
+        return -((votes * targets).sum(1) + VOTE_FLOOR).log().mean()
