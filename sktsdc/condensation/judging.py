@@ -24,6 +24,9 @@ BLENDS = (1.0, 0.75, 0.5, 0.25, 0.0)  # the solved labels' share, beside the ser
 JOINT_DOUBT, SINGLE_DOUBT = 1.5, 2.5
 # Moving usually helps, so few held-out units give it the benefit of the doubt. These give none.
 SURE_UNITS = 500
+# So many have as much say in the labels' confidence as the pool has. One odd patient would
+# otherwise flatten them, and class weights would then outweigh what the series show.
+CALIBRATION_UNITS = 5
 
 
 class Student(NamedTuple):
@@ -75,6 +78,7 @@ class Judge:
         self.weights, groups = weights / weights.sum(), problem.data.split_groups
         units = problem.held_rows if groups is None else groups[problem.held_rows]
         self.units = np.unique(units, return_inverse=True)[1]
+        self.n_units = int(self.units.max()) + 1
 
     def marks(self, scores: Tensor) -> np.ndarray:
         """Those of predictions ``(rows, outputs)`` for the held-out rows."""
@@ -135,7 +139,12 @@ class Judge:
         labels = own.lerp(labels, share)
         if not self.problem.numeric:
             even, scores = 1 / y.shape[1], ends[0].lerp(ends[1], share)
-            labels = even + (labels - even) * best_sharpness(scores, y, weights) / LABEL_SHARPNESS
+            wanted, had = (
+                best_sharpness(scores, targets, weights) / LABEL_SHARPNESS
+                for targets in (y, (LABEL_SHARPNESS * ends[1]).softmax(1))
+            )
+            trust = self.n_units / (self.n_units + CALIBRATION_UNITS)
+            labels = even + (labels - even) * wanted**trust * had ** (1 - trust)
         return Candidate(x, rows, labels, student)
 
     def taught(self, candidate: Candidate) -> np.ndarray:
@@ -192,7 +201,7 @@ class Judge:
 
         def gives_way(i: int) -> bool:
             moved = i == 0 and len(sets) > 2
-            less = JOINT_DOUBT * min(1, (self.units.max() + 1) / SURE_UNITS) * moved
+            less = JOINT_DOUBT * min(1, self.n_units / SURE_UNITS) * moved
             joint = [self.lead(later.mean(0), marks[i].mean(0)) for later in marks[i + 1 :]]
             single = [self.lead(*pair) for pair in zip(marks[-1], marks[i], strict=True)]
             return any(lead > (JOINT_DOUBT - less) * error for lead, error in joint) or any(

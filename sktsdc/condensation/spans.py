@@ -36,7 +36,7 @@ class Span:
         centred = across.sub_(middle).mul_(self.root)
         products, constant = gram(centred.T).double(), middle.double() + 1
         self.jitter = 1e-5 * products.diagonal().mean() + 1e-6
-        self.products = products + weights.sum() * constant[:, None] * constant
+        self.products = products.addr_(weights.sum() * constant, constant)
         self.moments = (centred.T @ ((y - self.level) * self.root)).double()
         self.design = centred.addcmul_(self.root, middle + 1)
 

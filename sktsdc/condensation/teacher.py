@@ -1,13 +1,13 @@
 """A model of all the rows, which chooses the series to start from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from sktsdc.condensation.greedy import Learner, greedy
+from sktsdc.condensation.greedy import Learners, greedy
 from sktsdc.condensation.spans import Fit, Span
 from sktsdc.condensation.tasks.cases import CaseProblem
 from sktsdc.condensation.tasks.closed_form import LOCAL_PENALTY, local_kernel, standardised
@@ -21,31 +21,43 @@ COLUMNS, CHUNK_ROWS = 512, 256  # of the values, and of the quantiles
 UNTELLING = 0.02  # what a column counts for that explains none of the targets' variance
 
 
-def _distances(vectors: Tensor, products: Tensor, among: Tensor) -> Tensor:
-    """From the ``vectors`` to those ``among`` them, given the ``products`` of the two."""
-    squares = torch.linalg.vecdot(vectors, vectors)
-    return torch.add(squares[among], products, alpha=-2).add_(squares[:, None]).relu_().sqrt_()
+def _distances(products: Tensor, squares: Tensor) -> Tensor:
+    """From some vectors to the leading ones, given their ``products`` with those and themselves."""
+    lengths = squares[: products.shape[1]]
+    return torch.add(lengths, products, alpha=-2).add_(squares[:, None]).relu_().sqrt_()
 
 
 class Teacher:
-    """A thin copy of the LDT's read-out, fitted to a sample that suits sets of ``most`` series."""
+    """A thin copy of the LDT's read-out, fitted to a sample that suits sets of ``most`` series.
+
+    The sample's leading rows are the *candidates*, which are the rows ``among`` of the pool.
+    """
 
     def __init__(self, problem: CaseProblem, most: int):
         self.problem, self.classes = problem, not problem.numeric
-        rows, self.weights = problem.sample(max(ROWS, 4 * most))
-        odds = self.weights.masked_fill(problem.firsts[rows], 1e20)
-        self.real, self.places = (
-            problem.pool.take(rows),
-            sample_columns(odds, max(CANDIDATES, 3 * most // 2))[0],
+        rows, weights = problem.sample(max(ROWS, 4 * most))
+        odds = weights.masked_fill(problem.firsts[rows], 1e20)
+        places = sample_columns(odds, max(CANDIDATES, 3 * most // 2))[0]
+        order = torch.ones_like(rows).index_fill_(0, places, 0).argsort(stable=True)
+        self.real, self.weights, self.count = (
+            problem.pool.take(rows[order]),
+            weights[order],
+            len(places),
         )
-        described = problem.describe(self.real)
-        self.described, self.among = described[self.places], rows[self.places].cpu().numpy()
-        products = described @ self.described.T
-        self.distances = _distances(described, products, self.places)
-        self.span = Span(
-            products, products[self.places], self.real.y, self.weights, problem.penalty
-        )
+        self.among = rows[places].cpu().numpy()
+        self.described = problem.describe(self.real.take(slice(self.count)))
+        products, squares = odds.new_empty(len(rows), self.count), torch.empty_like(odds)
+        for start in range(0, len(rows), self.count):
+            part = slice(start, start + self.count)
+            described = problem.describe(self.real.take(part)) if start else self.described
+            torch.mm(described, self.described.T, out=products[part])
+            squares[part] = torch.linalg.vecdot(described, described)
+        self.distances = _distances(products, squares)
+        self.span = self._span(products, problem.penalty)
         self.whole = self.span.fit(slice(None), self.classes)
+
+    def _span(self, kernel: Tensor, penalty: float) -> Span:
+        return Span(kernel, kernel[: self.count], self.real.y, self.weights, penalty)
 
     def _distances_in(self, view: Callable[[Tensor], Tensor]) -> Tensor:
         """To the candidates, in a ``view`` of the series. Telling columns count most."""
@@ -56,23 +68,20 @@ class Teacher:
         table = standardised(table := torch.cat(parts), table)
         explained = (F.normalize(y - y.mean(0), dim=0).T @ table).square().sum(0) / len(table)
         table *= (explained + UNTELLING).sqrt()
-        return _distances(table, table @ table[self.places].T, self.places)
+        return _distances(table @ table[: self.count].T, torch.linalg.vecdot(table, table))
 
-    def _learner(self, distances: Tensor, count: int) -> Learner:
-        kernel = local_kernel(distances, distances[self.places])
-        span = Span(kernel, kernel[self.places], self.real.y, self.weights, LOCAL_PENALTY)
-        return Learner(span, self.real.y[self.places], count)
+    def _local(self, distances: Tensor) -> Span:
+        return self._span(local_kernel(distances, distances[: self.count]), LOCAL_PENALTY)
+
+    def _students(self) -> Iterator[Span]:
+        """A ridge like the teacher; local ones on its features, on values and on quantiles."""
+        yield self.span
+        yield self._local(self.distances)
+        yield from (self._local(self._distances_in(view)) for view in (Tensor.clone, quantiles))
 
     def choose(self, wanted: np.ndarray) -> np.ndarray:
-        """Rows of the pool, from the one that students need most. Each leading part is a set.
-
-        They are local ridges on the LDT's features, the values and their quantiles, and a linear
-        one like the teacher.
-        """
-        views, count = (Tensor.clone, quantiles), len(wanted)
-        learners = [self._learner(self.distances, count)]
-        learners += [self._learner(self._distances_in(view), count) for view in views]
-        learners.append(Learner(self.span, self.real.y[self.places], count))
+        """Rows of the pool, from the one that students need most. Each leading part is a set."""
+        learners = Learners(self._students(), self.real.y[: self.count], len(wanted))
         codes = self.problem.data.tensor(self.problem.codes[self.among])
         return self.among[greedy(learners, codes, wanted).cpu().numpy()]
 

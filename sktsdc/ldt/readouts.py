@@ -100,9 +100,12 @@ def fit_readout(
 
 
 def calibrate_on_sample(described: Described, readout: Readout) -> None:
-    """Take the sharpness from a condensed set's real rows: its own do not predict each other."""
+    """Take the sharpness from a condensed set's real rows: its own do not predict each other.
+
+    Solved labels have been calibrated on those rows, by a condenser that knew their groups.
+    """
     data = described.data
-    if (sample := data.sample) is None or data.values is not None:
+    if (sample := data.sample) is None or data.values is not None or data.solved:
         return
     rows = sample.tensor(sample.rows)
     scores = readout.scores(

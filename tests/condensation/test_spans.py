@@ -6,7 +6,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from torch.testing import assert_close
 
-from sktsdc.condensation.greedy import Learner, greedy
+from sktsdc.condensation.greedy import Learners, greedy
 from sktsdc.condensation.spans import LOGIT_PENALTY, Span
 from sktsdc.condensation.tasks.closed_form import kernel_ridge
 from sktsdc.nn.readout import LABEL_PENALTY, LABEL_SHARPNESS
@@ -28,7 +28,7 @@ def span_of(z, y, weights):
 
 def choose(rows, wanted, views=(slice(None),)):
     z, y, weights = rows
-    learners = [Learner(span_of(z[:, view], y, weights), y[:15], len(wanted)) for view in views]
+    learners = Learners((span_of(z[:, view], y, weights) for view in views), y[:15], len(wanted))
     return greedy(learners, y[:15].argmax(1), np.array(wanted))
 
 
