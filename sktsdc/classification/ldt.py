@@ -23,7 +23,7 @@ class LDTClassifier(NetClassifier, LDTEstimator):
     effort : float, default=1.0
         Trades time for accuracy. It multiplies the fixed kernels and the training rows that the
         read-out compares a series with, averages more Transformers, and gives learned tokens more
-        steps.
+        steps. A condensed set's soft labels fix the kernels.
     n_networks : int, optional
         Transformers to average. By default ``effort ** 1.5``, rounded.
     normalize : bool or "auto", default="auto"
@@ -53,7 +53,7 @@ class LDTClassifier(NetClassifier, LDTEstimator):
         leaves the read-out's error as it was.
     curvature : float, optional
         The Gaussian kernel's share of the read-out: 0 is a linear ridge. By default it rises from
-        0 at 200 rows to 1 at 2,200. A series with soft labels counts as four rows.
+        0 at 200 rows to 1 at 2,200. On a condensed set's soft labels it is 1.
     penalty_weight : float, default=1.0
         Multiplies the ridge penalty that the read-out chooses for itself.
     difference_weight, spectrum_weight : float, default=1.0

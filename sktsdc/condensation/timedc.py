@@ -90,7 +90,8 @@ class TimeDCCondenser(OptimisingCondenser):
         By default 0.04 for whole series, and 0.02 for windows.
     init : {"auto", "medoids", "random", "noise"}, default="auto"
         What the series start as. "auto" takes the rows that a teacher of all the data needs
-        most, and medoids for forecasting.
+        most, and medoids for forecasting. Of the teacher's rows, only the last 250 or the last
+        quarter move, whichever is more.
     movement : {"natural", "free"}, default="natural"
         Natural movement follows the data's principal directions and keeps the series as rough
         or smooth as real ones. Free movement suits the students in the loss, and harms others.
