@@ -9,7 +9,7 @@ from sklearn.utils.extmath import softmax
 from torch import Tensor
 from torch.nn import functional as F
 
-from sktsdc.condensation.kernels import Kernel, set_kernel
+from sktsdc.condensation.kernels import Kernel
 from sktsdc.condensation.tasks.cases import CaseProblem
 from sktsdc.condensation.tasks.closed_form import squared_distances
 from sktsdc.condensation.tasks.quantiles import quantiles
@@ -70,10 +70,8 @@ class Judge:
     def __init__(self, problem: CaseProblem):
         assert problem.apart is not None
         self.problem, self.held, self.seed = problem, problem.apart, next_seed()
-        self.described, self.penalty = (
-            problem.describe(self.held),
-            problem.description.scaling.penalty,
-        )
+        self.described = problem.describe(self.held)
+        self.penalty = problem.description.scaling.penalty
         weights = problem.held_weights * problem.factors[problem.held_codes]
         self.weights, groups = weights / weights.sum(), problem.data.split_groups
         units = problem.held_rows if groups is None else groups[problem.held_rows]
@@ -99,6 +97,7 @@ class Judge:
         return lead, float(max(map(np.linalg.norm, (parts, np.bincount(self.units, parts)))))
 
     def student(self, kernel: Kernel) -> Student:
+        """The read-out that an LDT would fit to the ``kernel``'s series."""
         return Student(kernel.own + 1, kernel.across(self.held) + 1, self.penalty)
 
     def real_student(self, rows: np.ndarray) -> Student:
@@ -106,16 +105,12 @@ class Judge:
         described = self.problem.describe(self.problem.pool.take(rows))
         return Student(gram(described) + 1, self.described @ described.T + 1, self.penalty)
 
-    def with_student(self, candidate: Candidate) -> Candidate:
-        if candidate.student:
-            return candidate
-        kernel = set_kernel(self.problem, candidate.x, candidate.rows)
-        return candidate._replace(student=self.student(kernel))
+    def _student_of(self, candidate: Candidate) -> Student:
+        return candidate.student or self.student(Kernel(self.problem, candidate.x, candidate.rows))
 
     def readout(self, candidate: Candidate, solved: bool = True) -> np.ndarray:
         """The marks of the read-out, with the solved labels if there are any."""
-        _, rows, labels, student = self.with_student(candidate)
-        assert student is not None
+        (_, rows, labels, _), student = candidate, self._student_of(candidate)
         if labels is None or not solved:
             return self.marks(student.scores(self.problem.y[rows], solved=False))
         return self.marks(student.scores(labels, solved=True))
@@ -153,9 +148,8 @@ class Judge:
         They lie between the real shares and the problem's balance: a ridge that has seen few rows
         of a class is shy of it, whatever their weight. Few held-out rows move them little.
         """
-        problem, (_, rows, labels, student) = self.problem, self.with_student(candidate)
-        assert student is not None
-        priors = problem.mass / problem.mass.sum()
+        problem, (_, rows, labels, _) = self.problem, candidate
+        priors, student = problem.mass / problem.mass.sum(), self._student_of(candidate)
         scores = student.scores(problem.y[rows] if labels is None else labels, labels is not None)
         sharpness = best_sharpness(scores, self.held.y, problem.data.tensor(self.weights))
         logits, offset = (scores * sharpness).double().cpu().numpy(), np.zeros(len(priors))
@@ -196,7 +190,7 @@ class Judge:
         any single student either.
         """
         real = (each._replace(student=self.real_student(each.rows)) for each in sets[1:])
-        sets = [self.with_student(sets[0]), *real]
+        sets = [sets[0]._replace(student=self._student_of(sets[0])), *real]
         marks = [self.students(candidate, evened) for candidate in sets]
 
         def gives_way(i: int) -> bool:

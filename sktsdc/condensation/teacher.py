@@ -39,12 +39,8 @@ class Teacher:
         odds = weights.masked_fill(problem.firsts[rows], 1e20)
         places = sample_columns(odds, max(CANDIDATES, 3 * most // 2))[0]
         order = torch.ones_like(rows).index_fill_(0, places, 0).argsort(stable=True)
-        self.real, self.weights, self.count = (
-            problem.pool.take(rows[order]),
-            weights[order],
-            len(places),
-        )
-        self.among = rows[places].cpu().numpy()
+        self.real, self.weights = problem.pool.take(rows[order]), weights[order]
+        self.among, self.count = rows[places].cpu().numpy(), len(places)
         self.described = problem.describe(self.real.take(slice(self.count)))
         products, squares = odds.new_empty(len(rows), self.count), torch.empty_like(odds)
         for start in range(0, len(rows), self.count):

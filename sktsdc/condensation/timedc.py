@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sktsdc.condensation.base import Result
 from sktsdc.condensation.judging import Candidate
-from sktsdc.condensation.kernels import set_kernel, solved_labels
+from sktsdc.condensation.kernels import Kernel
 from sktsdc.condensation.loop import Term
 from sktsdc.condensation.matching.terms import (
     STUDENT_ITEMS,
@@ -224,8 +224,8 @@ class TimeDCCondenser(OptimisingCondenser):
         def labelled(candidate: Candidate) -> Candidate:
             if not self.soft_labels:
                 return candidate
-            kernel = set_kernel(problem, candidate.x, candidate.rows)
-            candidate = Candidate(candidate.x, candidate.rows, solved_labels(problem, kernel))
+            kernel = Kernel(problem, candidate.x, candidate.rows)
+            candidate = Candidate(candidate.x, candidate.rows, kernel.solve().labels)
             return survey.judge.blended(candidate, kernel) if survey and survey.judge else candidate
 
         moved = labelled(moved)

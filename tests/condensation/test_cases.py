@@ -22,7 +22,7 @@ from sktsdc import (
     make_windows,
 )
 from sktsdc.condensation.judging import Candidate, Judge
-from sktsdc.condensation.kernels import solved_labels
+from sktsdc.condensation.kernels import Kernel
 from sktsdc.condensation.tasks.inputs import CaseInput
 from sktsdc.datasets import make_classification_series
 from sktsdc.plot import plot_budget
@@ -66,11 +66,8 @@ def test_auto_takes_a_tenth_of_hard_data_and_warns_once_that_it_falls_short(tiny
 def test_an_ldt_of_any_seed_and_effort_predicts_what_the_labels_were_solved_for(
     tiny, waves, kind, monkeypatch
 ):
-    solved = []
-    monkeypatch.setattr(
-        "sktsdc.condensation.timedc.solved_labels",
-        lambda *given: solved.append(given) or solved_labels(*given),
-    )
+    fits, solve = [], Kernel.solve
+    monkeypatch.setattr(Kernel, "solve", lambda own: fits.append((own, solve(own))) or fits[0][1])
     rng, (X, y) = np.random.default_rng(0), waves(300, 3, channels=2, noise=2)
     X = 10 + X if kind != "amplitudes" else X * rng.lognormal(0, 2, (300, 1, 1))
     if kind == "static":
@@ -81,8 +78,8 @@ def test_an_ldt_of_any_seed_and_effort_predicts_what_the_labels_were_solved_for(
     y, task = (y + rng.normal(size=300), "regression") if numeric else (y, "auto")
     options = TASK_ONLY | {"scoring_sample": False, "allocation": "balanced", "task": task}
     condensed = tiny(80, **options).fit_transform(X, y)
-    ((problem, kernel),) = solved
-    expected = kernel.span(problem, problem.pool, problem.aims).fit(slice(None), not numeric).scores
+    ((kernel, fit),) = fits
+    problem, expected = kernel.problem, fit.scores
     for settings in {"random_state": 1}, {"random_state": 2, "effort": 2}:
         model = (LDTRegressor if numeric else LDTClassifier)(linear_share=1, **settings)
         if numeric:
