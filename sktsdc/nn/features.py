@@ -53,10 +53,14 @@ def root(x: Tensor) -> Tensor:
     return x.clamp_min(1e-30).sqrt()
 
 
+def spectrum(x: Tensor) -> Tensor:
+    """The amplitude of each frequency, along the last axis."""
+    return root(torch.view_as_real(torch.fft.rfft(x, norm="ortho")).square().sum(-1))
+
+
 def views(x: Tensor, floor: float = SPECTRUM_FLOOR) -> tuple[Tensor, Tensor, Tensor]:
     """The series ``(cases, channels, time)``, its difference and its log amplitude spectrum."""
-    power = torch.view_as_real(torch.fft.rfft(x, norm="ortho")).square().sum(-1)
-    return x, difference(x), torch.log(root(power) + floor)
+    return x, difference(x), torch.log(spectrum(x) + floor)
 
 
 def dilations(length: int, count: int, taps: int = TAPS) -> list[int]:

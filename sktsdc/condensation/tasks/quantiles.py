@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from sktsdc.nn.features import difference, root
+from sktsdc.nn.features import difference, spectrum
 
 CUTS = (1, 4, 16)  # into so many intervals
 QUANTILES = 32  # of all the intervals of one cut together, about
@@ -19,9 +19,8 @@ def quantiles(x: Tensor) -> Tensor:
     is less the mean of its interval's, so that it tells of the spread and not of the level.
     """
     length, change = x.shape[2], difference(x)
-    spectrum = root(torch.view_as_real(torch.fft.rfft(x, norm="ortho")).square().sum(-1))
     smooth = F.avg_pool1d(F.pad(change, (SMOOTHING // 2,) * 2), SMOOTHING, 1)
-    views = torch.cat([x, smooth, difference(change), F.interpolate(spectrum, length)], 1)
+    views = torch.cat([x, smooth, difference(change), F.interpolate(spectrum(x), length)], 1)
     views, parts = views[..., :: -(-length // MOST_STEPS)], []
     for count in (count for count in CUTS if count <= views.shape[2]):
         steps = views.shape[2] // count
