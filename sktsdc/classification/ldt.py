@@ -53,7 +53,7 @@ class LDTClassifier(NetClassifier, LDTEstimator):
         leaves the read-out's error as it was.
     curvature : float, optional
         The Gaussian kernel's share of the read-out: 0 is a linear ridge. By default it rises from
-        0 at 200 rows to 1 at 2,200. On a condensed set's soft labels it is 1.
+        0 at 200 rows to 1 at 2,200. A series with soft labels counts as five rows.
     penalty_weight : float, default=1.0
         Multiplies the ridge penalty that the read-out chooses for itself.
     difference_weight, spectrum_weight : float, default=1.0

@@ -14,7 +14,8 @@ from sktsdc.ldt.described import Described
 from sktsdc.ldt.examples import Examples
 from sktsdc.ldt.networks import stack_size, train_network
 from sktsdc.ldt.readouts import calibrate_on_sample, fit_readout, harmless_augmentation
-from sktsdc.ldt.settings import LDTSettings, for_data, is_large, training_steps
+from sktsdc.ldt.settings import LDTSettings, for_data, is_large, rows_worth, training_steps
+from sktsdc.nn import readout as ridge
 from sktsdc.nn.features import DRAW_ROWS
 from sktsdc.nn.ldt import LDT
 from sktsdc.nn.ldt_model import LDTModel, TokenNetwork
@@ -65,7 +66,7 @@ def new_model(plan: Any, data: Cases, *, tokens: bool) -> LDTModel:
     preparation = data.preparation(plan.normalize, summary=data.values is not None)
     tokens = tokens and plan.linear_share != 1
     features = {"n_channels": layout.n_channels, "length": layout.length}
-    features["most_kernels"] = THIN_KERNELS if data.solved or is_large(data) else MOST_KERNELS
+    features["most_kernels"] = THIN_KERNELS if rows_worth(data) > ridge.BASIS_ROWS else MOST_KERNELS
     with data.drawing():
         model = LDTModel(
             preparation.config,

@@ -23,6 +23,7 @@ WEIGHTS = (
     "position_weight",
 )
 STRAIGHT_ROWS = 200  # up to these, the read-out is linear by default
+SOLVED_ROWS = 5  # that a series with solved labels counts for
 LEAST_CURVATURE = 0.4  # for numbers, which a linear read-out throws far off on unusual series
 
 
@@ -94,13 +95,13 @@ def is_large(data: Cases) -> bool:
     return len(data.rows) > readout.BASIS_ROWS
 
 
-def default_curvature(n_rows: int, numeric: bool, solved: bool) -> float:
-    """The Gaussian kernel's share in the read-out, which grows with the rows.
+def rows_worth(data: Cases) -> int:
+    """The rows that the read-out learns from, or that solved labels stand for."""
+    return len(data.rows) * (SOLVED_ROWS if data.solved else 1)
 
-    Solved class scores stand for many rows, however few the series.
-    """
-    if solved and not numeric:
-        return 1.0
+
+def default_curvature(n_rows: int, numeric: bool) -> float:
+    """The Gaussian kernel's share in the read-out, which grows with the rows."""
     return round(min(1.0, max(LEAST_CURVATURE * numeric, (n_rows - STRAIGHT_ROWS) / 2000)), 2)
 
 
@@ -114,7 +115,7 @@ def for_data(settings: LDTSettings, data: Cases, embedding: str | None = None) -
     )
     if n_rows <= readout.BASIS_ROWS:
         defaults["batch_size"] = FIXED["batch_size"]
-    defaults["curvature"] = default_curvature(n_rows, data.values is not None, data.solved)
+    defaults["curvature"] = default_curvature(rows_worth(data), data.values is not None)
     defaults["n_networks"] = max(1, round(settings.effort**1.5))
     unset = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
     return replace(settings, embedding=embedding, **unset)
