@@ -208,7 +208,9 @@ class TimeDCCondenser(OptimisingCondenser):
             needed = self.soft_labels or self.keep_best or self.n_series == "auto"
             return Survey(problem, len(order), None, False) if needed else None
         wanted = np.full(most, -1)  # -1 leaves the class to the teacher.
-        if self.allocation == "need":  # It chooses every other one, once each class has a series.
+        # It may choose every other one, once each class has a series. Not in a stream, where an old
+        # class is a few rows that look easy, and never gets back a series that it gives up.
+        if self.allocation == "need" and problem.settled is None:
             n_classes = len(np.unique(order))
             wanted[:n_classes] = order[:n_classes]
             forced = wanted[n_classes : len(order) : 2]

@@ -312,3 +312,12 @@ def test_a_slight_lead_overturns_moving_on_many_rows_but_not_on_few_subjects(
         monkeypatch.setattr(judge, "students", lambda *_: next(answers))
         sets = [Candidate(problem.x[rows], rows) for _ in marks]
         assert judge.best(sets, evened=False).x is sets[winner].x
+
+
+def test_in_a_stream_an_easy_old_class_keeps_its_share_of_the_series(tiny, waves):
+    X, y = waves(400, classes=4, noise=2)
+    X[y < 2] = waves(400, classes=4, noise=0.01)[0][y < 2]
+    condenser = tiny(20, keep_best=False, **STILL)
+    assert np.bincount(condenser.fit(X, y).y_condensed_)[:2].max() < 5
+    condenser.fit(X[y < 2], y[y < 2]).partial_fit(X[y > 1], y[y > 1])
+    assert np.bincount(condenser.y_condensed_).tolist() == [5] * 4
