@@ -96,7 +96,8 @@ def report_large(results: pd.DataFrame) -> str:
     columns["Mean"] = scores.mean(skipna=False), ".1f"
     for title, figure in ("Condense, s", "condense_seconds"), ("Fit, s", "fit_seconds"):
         columns[title] = by_method(results, figure).sum(min_count=1), ".1f"
-    sizes = ", ".join(f"{run.n_series:,} for {run.dataset}" for run in auto.itertuples())
+    taken = auto[["n_series", "dataset"]].drop_duplicates()
+    sizes = ", ".join(f"{run.n_series:,} for {run.dataset}" for run in taken.itertuples())
     return (
         f'{summary(columns)}\n\nAccuracy of LDTClassifier in %; seconds are sums. "auto" took '
         f"{sizes}. {NOTE} {conditions(results)}"
