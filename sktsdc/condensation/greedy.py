@@ -35,11 +35,8 @@ class Learners:
         return (steps * (2 * self.pulls - self.reach * steps)).sum((0, 2))
 
     def add(self, k: int, pick: Tensor) -> None:
-        factors, changes, unit = (
-            self.factors[:, :k],
-            self.changes[:, :k],
-            self.doubt[:, pick].rsqrt(),
-        )
+        factors, changes = self.factors[:, :k], self.changes[:, :k]
+        unit = self.doubt[:, pick].rsqrt()
         past, moved = factors[..., pick].mT, changes[..., pick].mT
         known, through = (torch.cat([past, moved], 1) @ factors).chunk(2, 1)
         own, products = torch.stack([table[:, pick] for table in self.tables], 1)

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from sktsdc.condensation.kernels import Kernel
 from sktsdc.condensation.tasks.cases import CaseProblem
 from sktsdc.condensation.tasks.closed_form import squared_distances
-from sktsdc.condensation.tasks.quantiles import quantiles
+from sktsdc.condensation.tasks.quantiles import tree_tables
 from sktsdc.nn.readout import LABEL_PENALTY, LABEL_SHARPNESS, best_sharpness, gram, leave_one_out
 from sktsdc.training.runtime import next_seed
 
@@ -55,9 +55,8 @@ class Candidate(NamedTuple):
     student: Student | None = None
 
 
-def _tables(x: Tensor) -> tuple[Tensor, Tensor]:
-    """The values of some series, and their quantiles."""
-    return x.flatten(1), torch.cat([quantiles(part).flatten(1) for part in x.split(CHUNK_ROWS)])
+def _tables(x: Tensor) -> list[Tensor]:
+    return [torch.cat(parts) for parts in zip(*map(tree_tables, x.split(CHUNK_ROWS)), strict=True)]
 
 
 class Judge:
@@ -167,12 +166,13 @@ class Judge:
         y, marks = problem.y[rows], [self.readout(candidate), self.readout(candidate, solved=False)]
         amplitudes = problem.levels(rows) if evened else problem.amplitudes[rows]
         own = _tables(problem.uneven(x, problem.data.tensor(amplitudes)))
-        nearest = squared_distances(self._tables[0].double(), own[0].double()).argmin(1)
-        votes = [self._trees(table, y, real) for table, real in zip(own, self._tables, strict=True)]
+        real = self._real_tables
+        nearest = squared_distances(real[0].double(), own[0].double()).argmin(1)
+        votes = [self._trees(table, y, scored) for table, scored in zip(own, real, strict=True)]
         return np.stack([*marks, *map(self.marks, [y[nearest], *votes])])
 
     @cached_property
-    def _tables(self) -> tuple[Tensor, Tensor]:
+    def _real_tables(self) -> list[Tensor]:
         return _tables(self.problem.uneven(self.held.x, self.held.amplitudes))
 
     def _trees(self, table: Tensor, y: Tensor, real: Tensor) -> Tensor:

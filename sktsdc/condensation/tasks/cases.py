@@ -266,10 +266,8 @@ class CaseProblem(Problem):
 
     def start_from(self, rows: np.ndarray) -> None:
         start = self.x[rows]
-        self.start_sizes, self.start_levels = (
-            self._sizes(start),
-            self.data.tensor(self.levels(rows)),
-        )
+        self.start_sizes = self._sizes(start)
+        self.start_levels = self.data.tensor(self.levels(rows))
         # A row with a wild value lies outside the limits, and may stay there.
         self.low = self.bounds[0].minimum(start.amin(2, keepdim=True))
         self.high = self.bounds[1].maximum(start.amax(2, keepdim=True))

@@ -29,3 +29,8 @@ def quantiles(x: Tensor) -> Tensor:
         picked = ordered[..., (steps - 1) % stride // 2 :: stride]
         parts += [picked[..., ::2], picked[..., 1::2] - picked.mean(3, keepdim=True)]
     return torch.cat([part.flatten(2) for part in parts], 2)
+
+
+def tree_tables(x: Tensor) -> tuple[Tensor, Tensor]:
+    """What trees read, with a row for each series: its values, and its `quantiles`."""
+    return x.flatten(1), quantiles(x).flatten(1)

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from sktsdc.condensation.tasks.cases import CaseProblem
 from sktsdc.condensation.tasks.closed_form import forest_students, neighbour_student, ridge_students
-from sktsdc.condensation.tasks.quantiles import quantiles
+from sktsdc.condensation.tasks.quantiles import tree_tables
 from sktsdc.condensation.tasks.random_features import Network, Rocket
 from sktsdc.nn.features import DRAW_ROWS
 from sktsdc.nn.readout import best_sharpness
@@ -92,9 +92,9 @@ class Students:
     def _table(self, x: Tensor) -> Tensor:
         """``(columns, cases)``: the values, then the quantiles."""
         if self.problem.usual is None:
-            return torch.cat([x.flatten(1), quantiles(x).flatten(1)], 1).T
+            return torch.cat(tree_tables(x), 1).T
         x = (x - self.problem.zero) / self.problem.small  # Trees split at every order of magnitude.
-        return torch.cat([x.flatten(1), quantiles(x).flatten(1)], 1).asinh().T
+        return torch.cat(tree_tables(x), 1).asinh().T
 
     def _draw(self, count: int, positions: int) -> _Draw:
         rows, weights = self.problem.sample(count, self.odds)
